@@ -1,0 +1,1 @@
+"""Speed beside peers, and long accuracy studies. `make bench` runs them all."""

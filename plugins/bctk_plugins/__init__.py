@@ -1,0 +1,1 @@
+"""The built-in plugins; `catalogue` registers them."""

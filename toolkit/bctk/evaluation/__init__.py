@@ -1,0 +1,1 @@
+"""Folds, tuning, metrics and saved runs."""

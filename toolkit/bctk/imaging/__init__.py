@@ -1,0 +1,1 @@
+"""Volumes that carry their geometry, and the kernels that plugins share."""

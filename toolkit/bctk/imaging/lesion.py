@@ -1,0 +1,63 @@
+"""What a case extractor or segmenter is given: one lesion in one exam."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bctk.errors import BctError
+from bctk.imaging.volume import Series, Volume
+
+Corners = tuple[float, float, float, float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Lesion:
+    """Images and masks, keyed by their case-sheet column. Those from files are read on first use.
+
+    `sequences` has `image` and any `image_<name>`. `masks` has `mask` and any `mask_<name>`, as boolean
+    volumes on the grid of `image`. `box` and `line` are x0 y0 z0 x1 y1 z1 in voxels, both ends included.
+    """
+
+    sequences: Mapping[str, Series]
+    masks: Mapping[str, Volume] = field(default_factory=dict)
+    box: Corners | None = None
+    line: Corners | None = None
+    t10_s: float | Volume | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        """Record, with this case's result, something that was done to it or found in it."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+    @property
+    def mask(self) -> Volume:
+        """The lesion's voxels; never empty."""
+        if "mask" not in self.masks:
+            raise BctError("The case has no mask. Fill the sheet's `mask` column, or run `bct segment`.")
+        return self.masks["mask"]
+
+    def series(self, name: str = "image") -> Series:
+        """A sequence by its column, with or without the `image_` prefix."""
+        column = name if name.startswith("image") else f"image_{name}"
+        if column not in self.sequences:
+            raise BctError(f"The case has no `{column}`; it has {', '.join(self.sequences)}.")
+        return self.sequences[column]
+
+    def image(self, phase: str = "auto", sequence: str = "image") -> Volume:
+        """One volume: `auto` (the first after contrast, or the only one), `2`, or a subtraction, `2-0`."""
+        phases = self.series(sequence).phases
+        if phase == "auto":
+            return phases[min(1, len(phases) - 1)]
+        numbers = [int(part) for part in phase.split("-")] if re.fullmatch(r"\d+(-\d+)?", phase) else []
+        if not numbers or max(numbers) >= len(phases):
+            raise BctError(
+                f"There is no phase {phase!r}. Use auto, a number from 0 to {len(phases) - 1}, "
+                "or a subtraction such as 1-0."
+            )
+        chosen = phases[numbers[0]]
+        if len(numbers) == 1:
+            return chosen
+        return chosen.with_array(np.subtract(chosen.array, phases[numbers[1]].array, dtype=np.float32))

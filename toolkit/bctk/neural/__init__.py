@@ -1,0 +1,1 @@
+"""Device choice and the training loop that torch plugins share."""

@@ -1,0 +1,179 @@
+"""The four kinds of plugin. A plugin only computes; the host loads, caches, parallelises and saves."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bctk.arrays import Array, Floats
+from bctk.errors import BctError, suggest
+from bctk.imaging.lesion import Lesion
+from bctk.imaging.volume import Volume
+from bctk.plugin.features import Block, Features
+from bctk.plugin.state import State
+from bctk.plugin.target import Target
+from bctk.plugin.training import Training
+from bctk.readers.columns import Modality
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+class Options(BaseModel):
+    """A plugin's options. Each field becomes a flag, and its docstring the flag's help.
+
+    Fields may be bool, int, float, str, a Literal, a `FilePath` (an input, versioned by its content and
+    kept with the model), a tuple of one of these (comma-separated), or optional.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where a plugin runs. Results must not depend on `threads`."""
+
+    device: str = "auto"
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Section:
+    """A plugin's part of a report. Keys are captions; tables are also saved as CSV and figures as SVG."""
+
+    title: str
+    text: str = ""
+    tables: Mapping[str, "pd.DataFrame"] = field(default_factory=dict)
+    figures: Mapping[str, "Figure"] = field(default_factory=dict)
+
+
+class Plugin(ABC):
+    """Subclasses declare their options by annotation: `options: MyOptions`."""
+
+    options: Options
+    version: ClassVar[str] = "1"
+    """Raise it whenever the same input and options would give another result."""
+    packages: ClassVar[tuple[str, ...]] = ()
+    """Distributions whose versions the manifest should record."""
+
+    def __init__(self, runtime: Runtime | None = None, /, **options: Any) -> None:
+        self.runtime = runtime or Runtime()
+        model = self.options_model()
+        for name in options.keys() - model.model_fields.keys():
+            raise BctError(f"{type(self).__name__} has no option {name!r}. {suggest(name, model.model_fields)}")
+        try:
+            self.options = model(**options)
+        except ValidationError as error:
+            raise BctError(" ".join(map(_describe, error.errors()))) from None
+
+    @classmethod
+    def options_model(cls) -> type[Options]:
+        model: type[Options] = get_type_hints(cls)["options"]
+        return model
+
+    def method(self) -> str:
+        """A sentence or two for a manuscript's methods, true to the options. Empty if there is none."""
+        return ""
+
+
+def _describe(error: Any) -> str:
+    reason = error["msg"].removeprefix("Value error, ").rstrip(".")
+    if not error["loc"]:
+        return f"{reason}."
+    flag = "--" + str(error["loc"][0]).replace("_", "-")
+    return f"{flag} is required." if error["type"] == "missing" else f"{flag}: {reason}; got {error['input']!r}."
+
+
+class CaseExtractor(Plugin):
+    """One lesion in, named values out. No state."""
+
+    modality: ClassVar[Modality] = "radiology"
+
+    @abstractmethod
+    def extract(self, lesion: Lesion) -> Mapping[str, float] | Array:
+        """Named numbers (NaN where undefined), or one array for an image view. BctError fails the case."""
+
+    def maps(self, lesion: Lesion) -> Iterator[tuple[str, Volume]]:
+        """Named voxel-wise maps, which `--maps DIR` writes one at a time."""
+        raise BctError("This extractor makes no maps; leave out --maps.")
+
+    def warm_up(self) -> None:
+        """Compile or download once, before workers start."""
+
+
+class Segmenter(Plugin):
+    """An image and a box or line in, a mask out."""
+
+    @abstractmethod
+    def segment(self, lesion: Lesion) -> Volume:
+        """A boolean volume on the grid of the lesion's `image`."""
+
+
+class Learner(Plugin):
+    """What learned extractors and modellers share. All that a fit learns is in the state that it returns."""
+
+    fits_together: ClassVar[bool] = False
+    """True if `fit_many` beats parallel calls of `fit`. It is then called once, with all threads."""
+    takes_images: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, training: Training) -> State:
+        """Learn from these patients only."""
+
+    def fit_many(self, trainings: Sequence[Training]) -> list[State]:
+        """Fit many folds in one call. Each state must be what `fit` gives for that training alone."""
+        return [self.fit(training) for training in trainings]
+
+    def context_columns(self) -> Sequence[str]:
+        """Columns, such as the site, to be put in `Features.context`. Never the target."""
+        return ()
+
+    def describe(self, state: State, features: Features, target: Target | None) -> Sequence[Section]:
+        """Tables and figures about a fit on the whole cohort, whose inputs are given."""
+        return ()
+
+
+class LearnedExtractor(Learner):
+    """Fitted on training patients, applied to any. Every evaluation refits it inside its folds."""
+
+    @abstractmethod
+    def transform(self, state: State, features: Features) -> Block:
+        """The new view's rows. Each patient's depend on the state and her own values only."""
+
+    def chosen(self, state: State) -> Sequence[str]:
+        """The inputs that a selecting extractor kept; the report counts them over the folds."""
+        return ()
+
+    def needed(self, state: State) -> Sequence[str] | None:
+        """The `view:column` inputs that `transform` reads, if not all. A new cohort may lack the others."""
+        return None
+
+
+class Modeller(Learner):
+    """Predicts classes, or risk over time."""
+
+    task: ClassVar[Literal["classes", "survival"]] = "classes"
+
+    @abstractmethod
+    def predict(self, state: State, features: Features) -> Floats:
+        """Patients × classes probabilities; for survival, one column of log relative hazard."""
+
+    def predict_many(self, states: Sequence[State], features: Sequence[Features]) -> list[Floats]:
+        """Predict for many folds in one call."""
+        return [self.predict(state, one) for state, one in zip(states, features, strict=True)]
+
+    def needs_calibration(self) -> bool:
+        """True if `predict` only ranks (a softmax of margins, say): the host then calibrates on inner folds."""
+        return False
+
+    def contributions(self, state: State, features: Features) -> Floats | None:
+        """Patients × columns of `features.table`: each one's absolute SHAP value, if that is cheap."""
+        return None
+
+    def suggest(self, trial: "optuna.Trial") -> dict[str, Any]:
+        """Options drawn from the search space of `--tune`. Empty if there is none."""
+        return {}

@@ -1,0 +1,1 @@
+"""Files as researchers have them, turned into tables, volumes and lesions."""

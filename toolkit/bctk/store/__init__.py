@@ -1,0 +1,1 @@
+"""Immutable versions of views, and point-in-time reads through Feast."""

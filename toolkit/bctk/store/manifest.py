@@ -1,0 +1,100 @@
+"""The record of one version. Manifests are the truth; the Feast registry is derived from them."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from bctk.readers.columns import Column, Kind, Modality, TimeAxis
+
+STORE_FORMAT = 1
+_PLAIN = Column()
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Recipe(Record):
+    """What a learned view was fitted to. A run replays this and never reads the stored values."""
+
+    inputs: dict[str, list[str] | None]
+    """Pinned views, such as `expression@2`, and their columns; None is all of them."""
+    context: dict[str, str] = {}
+    """The `view@N:column` behind each column that the plugin asked for by name."""
+    target: str | None = None
+    duration: str | None = None
+    label_views: list[str] = []
+    """The pinned views that the target and duration are read from."""
+    where: str | None = None
+    as_of: str | None = None
+    seed: int = 0
+
+
+class Origin(Record):
+    """What made a version. Two versions with equal `identity` are the same version."""
+
+    plugin: str
+    """An extractor's name, or `import table` and the like."""
+    plugin_version: str = "1"
+    options: dict[str, Any] = {}
+    inputs: dict[str, str] = {}
+    """The content hash of each input, by a name that holds no folder."""
+    recipe: Recipe | None = None
+    packages: dict[str, str] = {}
+    method: str = ""
+    """How the values were made, in a sentence or two for a manuscript."""
+    command: str = ""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"packages", "method", "command"})
+
+
+class CaseReport(Record):
+    """Why one case failed, or what was done to it."""
+
+    case: str
+    text: str
+
+
+class Manifest(Record):
+    """One immutable version of a view."""
+
+    format: int = STORE_FORMAT
+    name: str
+    version: int
+    created: datetime
+    fingerprint: str
+    origin: Origin
+    kind: Kind
+    modality: Modality
+    by_lesion: bool
+    time_axis: TimeAxis | None
+    most_times: int
+    """The most dated time points that one patient has."""
+    first_time: float | None
+    n_rows: int
+    n_patients: int
+    names: list[str]
+    """Every column, in order."""
+    columns: dict[str, Column]
+    """Those that are not plain features."""
+    levels: dict[str, list[str]]
+    """Text columns are stored as positions in these lists."""
+    files: dict[str, str]
+    """The content hash of each file in the version's folder."""
+    notes: list[str] = []
+    failed: list[CaseReport] = []
+    case_notes: list[CaseReport] = []
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
+    def learned(self) -> bool:
+        return self.origin.recipe is not None
+
+    def column(self, name: str) -> Column:
+        return self.columns.get(name, _PLAIN)
