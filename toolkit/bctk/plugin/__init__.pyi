@@ -1,7 +1,7 @@
-from ..errors import BctError as BctError
-from ..imaging.lesion import Lesion as Lesion
-from ..imaging.volume import Series as Series
-from ..imaging.volume import Volume as Volume
+from .borrowed import BctError as BctError
+from .borrowed import Lesion as Lesion
+from .borrowed import Series as Series
+from .borrowed import Volume as Volume
 from .contracts import CaseExtractor as CaseExtractor
 from .contracts import LearnedExtractor as LearnedExtractor
 from .contracts import Modeller as Modeller

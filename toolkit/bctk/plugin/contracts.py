@@ -1,11 +1,13 @@
 """The four kinds of plugin. A plugin only computes; the host loads, caches, parallelises and saves."""
 
+import csv
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from bctk.arrays import Array, Floats
 from bctk.errors import BctError, suggest
@@ -31,6 +33,28 @@ class Options(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_lists(cls, given: Any) -> Any:
+        """Read "a,b" as a tuple, as CSV does, so that an item with a comma can be quoted."""
+        if not isinstance(given, dict):
+            return given
+        lists = {name for name, field in cls.model_fields.items() if _is_list(field.annotation)}
+        return {name: split_list(value) if name in lists else value for name, value in given.items()}
+
+
+def _is_list(annotation: Any) -> bool:
+    if get_origin(annotation) in (Union, UnionType, Annotated):
+        return any(map(_is_list, get_args(annotation)))
+    return get_origin(annotation) in (tuple, list)
+
+
+def split_list(value: Any) -> Any:
+    """Comma-separated text as a tuple; anything else as it is."""
+    if not isinstance(value, str):
+        return value
+    return tuple(item.strip() for row in csv.reader([value], skipinitialspace=True) for item in row if item.strip())
 
 
 @dataclass(frozen=True)
