@@ -1,0 +1,165 @@
+"""Turns a patient's columns into the nodes of her graph: one small vector for each test or lesion.
+
+A node's first value is 1, and a missing node is all zeros. How to code each node is learned from training
+patients and kept as plain data.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+from scipy import special
+
+from bctk.arrays import Floats, Ints
+from bctk.errors import BctError
+from bctk.neural.summary import fit_summary, summarise
+from bctk.plugin.encoding import encode, fit_encoding
+from bctk.plugin.features import Block, Features
+from bctk.plugin.recurrent import fit_recurrent, keep_recurrent
+from bctk.plugin.state import State
+from bctk.readers.columns import Modality
+
+Numbers: TypeAlias = Literal["ranks", "bins"]
+
+MODALITIES: tuple[Modality, ...] = get_args(Modality)
+_MAX_LEVELS = 16
+_MAX_KNOTS = 65
+_BINS = 5
+_FALSE_DISCOVERY_RATE = 0.2
+
+
+def fit_nodes(
+    features: Features, labels: Ints, subsets: Sequence[Ints], max_nodes: int, numbers: Numbers
+) -> tuple[State, list[list[int]]]:
+    """The coding of all nodes, in order of modality, and the nodes of a model trained on each subset of patients.
+
+    A view with more than `max_nodes` columns of one modality gets a node of principal components, and nodes for
+    the columns most associated with the label. Only that choice reads labels, and only those of the subset.
+    """
+    recurrent = fit_recurrent(features)
+    nodes: list[State] = []
+    chosen: list[list[int]] = [[] for _ in subsets]
+
+    def add(node: State | None, group: Block, users: Sequence[bool]) -> None:
+        if node is not None:
+            for own, uses in zip(chosen, users, strict=True):
+                own += [len(nodes)] * uses
+            nodes.append({**node, "view": group.view, "modality": group.modalities[0]})
+
+    everyone = [True] * len(subsets)
+    for group in _groups(keep_recurrent(recurrent, features)):
+        if group.kind == "embedding":
+            add(_summary_node(group, "lesions", group.view), group, everyone)
+            continue
+        if len(group.names) <= max_nodes:
+            picks = [set(range(len(group.names)))] * len(subsets)
+        else:
+            add(_summary_node(group, "summary", f"{group.view} (summary)"), group, everyone)
+            picks = list(_screen(group, labels, subsets, max_nodes))
+        for column in sorted(set().union(*picks)):
+            add(_column_node(group, column, numbers), group, [column in pick for pick in picks])
+    if not nodes:
+        raise BctError("No feature varies among the training patients. Check --features and --where.")
+    return {"recurrent": recurrent, "nodes": nodes}, chosen
+
+
+def encode_nodes(coding: State, features: Features) -> list[Floats]:
+    """For each of the coding's nodes, patients × copies × values. Only a lesion's node has several copies."""
+    blocks = {block.view: block for block in keep_recurrent(coding["recurrent"], features).blocks}
+    pooled = {view: _pooled(block, len(features)) for view, block in blocks.items()}
+    positions = {view: {name: i for i, name in enumerate(block.names)} for view, block in blocks.items()}
+    encoded = []
+    for node in coding["nodes"]:
+        block = (blocks if node["kind"] == "lesions" else pooled)[node["view"]]
+        block = block.select([positions[node["view"]][name] for name in node["columns"]])
+        present = np.isfinite(block.values).any(axis=1)
+        values, owners = _values(node, block)[present], block.owners[present]
+        copies = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        vectors = np.zeros((len(features), copies.max(initial=0) + 1, 1 + values.shape[1]), np.float32)
+        vectors[owners, copies, 0] = 1
+        vectors[owners, copies, 1:] = values
+        encoded.append(vectors)
+    return encoded
+
+
+def flatten_nodes(encoded: Sequence[Floats], n_patients: int) -> Floats:
+    """Patients × values: the nodes end to end, with each patient's lesions averaged."""
+    means = [node.sum(axis=1) / np.maximum(node[..., :1].sum(axis=1), 1) for node in encoded]
+    return np.hstack([np.zeros((n_patients, 0), np.float32), *means])
+
+
+def _pooled(block: Block, n_patients: int) -> Block:
+    values = block.per_patient(n_patients)
+    return Block(block.view, values, block.names, block.modalities, np.arange(n_patients), block.kind, block.levels)
+
+
+def _groups(features: Features) -> Iterator[Block]:
+    """Each view's columns of each modality. Embeddings keep a row per lesion; other views get one per patient."""
+    for modality in MODALITIES:
+        for block in features.blocks:
+            if columns := [i for i, own in enumerate(block.modalities) if own == modality]:
+                group = block if len(columns) == len(block.names) else block.select(columns)
+                yield group if group.kind == "embedding" else _pooled(group, len(features))
+
+
+def _summary_node(group: Block, kind: str, name: str) -> State | None:
+    summary = fit_summary(group)
+    return summary and {**summary, "kind": kind, "name": name}
+
+
+def _column_node(group: Block, column: int, numbers: Numbers) -> State | None:
+    name, values = group.names[column], group.values[:, column]
+    seen, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(seen) == 0 or counts[0] == len(values):
+        return None
+    node = {"name": name, "columns": [name]}
+    if name in group.levels:
+        levels = sorted(zip(-counts, (group.levels[name][int(code)] for code in seen), strict=True))
+        return {**node, "kind": "levels", "levels": [level for _, level in levels[:_MAX_LEVELS]]}
+    ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
+    knots = np.linspace(0, len(seen) - 1, min(len(seen), _MAX_KNOTS)).round().astype(int)
+    return {**node, "kind": numbers, "knots": seen[knots].astype(float), "ranks": ranks[knots]}
+
+
+def _values(node: State, block: Block) -> Floats:
+    if node["kind"] in ("summary", "lesions"):
+        return summarise(node, block)
+    column = block.values[:, 0]
+    if node["kind"] == "levels":
+        known = block.levels.get(block.names[0], ())
+        codes = [known.index(level) if level in known else -1 for level in node["levels"]]
+        return (column[:, None] == codes).astype(np.float32)
+    ranks = np.interp(column, node["knots"], node["ranks"])
+    if node["kind"] == "ranks":
+        scores: Floats = special.ndtri(ranks)[:, None]
+        return scores
+    if len(node["knots"]) <= _BINS:
+        return np.eye(len(node["knots"]))[np.abs(ranks[:, None] - node["ranks"]).argmin(axis=1)]
+    return np.equal.outer(np.floor(ranks * _BINS), range(_BINS)).astype(np.float32)
+
+
+def _screen(group: Block, labels: Ints, subsets: Sequence[Ints], most: int) -> Iterator[set[int]]:
+    """For each subset, the columns with the smallest p by analysis of variance that pass Benjamini-Hochberg."""
+    encoding = fit_encoding(group)
+    coded = encode(encoding, group)
+    squares = coded**2
+    covered = np.isfinite(group.values).any(axis=1)
+    for subset in subsets:
+        rows = subset[covered[subset]]
+        classes = np.unique(labels[rows])
+        between_df, within_df = len(classes) - 1, len(rows) - len(classes)
+        if min(between_df, within_df, coded.shape[1]) < 1:
+            yield set()
+            continue
+        in_class = np.zeros((len(classes), len(coded)), coded.dtype)
+        in_class[:, rows] = classes[:, None] == labels[rows]
+        sums = (in_class @ coded).astype(float)
+        correction = sums.sum(axis=0) ** 2 / len(rows)
+        between = (sums**2 / in_class.sum(axis=1)[:, None]).sum(axis=0) - correction
+        total = in_class.sum(axis=0) @ squares - correction
+        explained = np.clip(between / np.maximum(total, 1e-3), 0, 1)
+        order = np.argsort(-explained, kind="stable")
+        p = special.betainc(within_df / 2, between_df / 2, 1 - explained[order])
+        passing = np.flatnonzero(p <= _FALSE_DISCOVERY_RATE * np.arange(1, len(p) + 1) / len(p))
+        columns = encoding["origins"][order[: passing.max(initial=-1) + 1]]
+        yield set(list(dict.fromkeys(columns.tolist()))[:most])
