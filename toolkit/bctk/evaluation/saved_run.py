@@ -1,0 +1,46 @@
+"""Reading a run's folder."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+
+from bctk.errors import BctError
+from bctk.evaluation.results import RUN_FORMAT, RunRecord
+
+
+def read_record(folder: Path) -> RunRecord:
+    """What the run was asked for and what it used."""
+    path = _file(folder, "run.json")
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format"] > RUN_FORMAT:
+            raise BctError(
+                f"The run {folder} has format {fields['format']}, and this version of bct reads up to "
+                f"{RUN_FORMAT}. Upgrade bctk."
+            )
+        return RunRecord.model_validate(fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise BctError(f"{path} is damaged, or is not a record of `bct fit`. Fit the model again.") from error
+
+
+def read_predictions(folder: Path) -> pd.DataFrame:
+    """The held-out predictions. Ids and class names, even `001` and `NA`, stay text."""
+    record, path = read_record(folder), _file(folder, "predictions.csv")
+    scores = ["duration", "risk"] if record.task == "survival" else [f"p_{name}" for name in record.classes]
+    types = defaultdict(lambda: "str", dict.fromkeys(scores, "float") | {"repeat": "int", "fold": "int"})
+    try:
+        table = pd.read_csv(path, dtype=types, keep_default_na=False, float_precision="round_trip")
+        table[["patient_id", "repeat", "fold", "truth", *scores]]
+    except (ValueError, KeyError) as error:
+        raise BctError(f"{path} is not as `bct fit` wrote it ({error}). Fit the model again.") from error
+    return table
+
+
+def _file(folder: Path, name: str) -> Path:
+    if not Path(folder).is_dir():
+        raise BctError(f"There is no folder {folder}. Give the folder that `bct fit` wrote.")
+    if not (path := Path(folder) / name).is_file():
+        raise BctError(f"{folder} is not a run: it has no {name}. Give the folder that `bct fit` wrote.")
+    return path
