@@ -1,0 +1,310 @@
+"""What a column is, judged by its name.
+
+A name is split into lower-case words and tried against the rules in order. Rules for outcomes and context come
+first and fire on any telling word. A feature counts as known at diagnosis only if every word of its name is
+accounted for, so `tumour size` is and `tumour size at week 12` is not.
+"""
+
+import re
+from functools import cache
+
+from bctk.readers.columns import Column, Modality
+
+RECEPTORS = ("er", "pr", "hr", "her2")
+UNRECOGNISED = Column(at_diagnosis=False)
+
+
+def _outcome(concept: str, sources: tuple[str, ...] = (), modality: Modality | None = None) -> Column:
+    return Column(role="outcome", at_diagnosis=False, concept=concept, sources=sources, modality=modality)
+
+
+def _context(concept: str) -> Column:
+    return Column(role="context", at_diagnosis=False, concept=concept)
+
+
+def _feature(concept: str | None, modality: Modality) -> Column:
+    return Column(concept=concept, modality=modality)
+
+
+_DEATH = r"os|dss|bcss|css|death|deaths|dead|died|deceased|alive|vital|mortality|surv|survival|survived"
+_RELAPSE = (
+    r"[dpre]fs|d[mr]f[si]|idfs|lrfs|ddfs|[drp]fi|bcfi|tt[pr]|lrr|ibtr|recur\w*|relaps\w*|progress\w*"
+    r"|(disease|event|metastasis) free|distant (metastas[ie]s|mets?)"
+)
+_SPAN = r"time|t|days?|weeks?|months?|mos?|years?|yrs?|duration|interval"
+_SCAN = (
+    r"glcm|glrlm|glszm|gldm|gldzm|ngtdm|ngldm|firstorder|shape2d|lbp|haralick|wavelet|tspm|tscm|tsfos"
+    r"|enhanc\w*|wash ?(in|out)|uptake|time to peak|ser|ftv|bpe|adc|ktrans|kep|sphericity|entropy|kurtosis|skewness"
+    r"|autocorrelation|homogeneity\d?|dissimilarity|cluster (prominence|shade|tendency)|postcon|fgt|tissue t1"
+)
+_LATER = r"post|after|following|residual|final|late|later|end|eot|second|subsequent|change|delta|pch|yp?[tnm]|ypstage"
+
+# These fire wherever in the name they match.
+_TELLING: list[tuple[str, Column]] = [
+    (r"^diagnostics", _context("acquisition")),
+    (r"(other|opposite) side|contralateral (er|pr|her2|grade|subtype)", _context("other side")),
+    (r"^(metastatic|metastas[ie]s|distant \w+) at (presentation|diagnosis)", _feature("m_stage", "clinical")),
+    (r"^(diagnosis age|age( in)?( years)? at (initial pathologic )?(diagnosis|dx))$", _feature("age", "clinical")),
+    (r"^(days (to|from) birth|birth days to|birth from .*|date of birth days)$", _feature("age", "clinical")),
+    (r"family history|fh", _feature("family_history", "clinical")),
+    (r"nte|new (tumor|neoplasm|primary)|(tumor|cancer|disease) status$", _context("follow-up")),
+    (r"last|lost|contact|follow ?up|fup?|futime|f u|survival (unit|type)|aol", _context("follow-up")),
+    (rf"(date|age|site|location|type|cause)\b.*\b({_DEATH}|{_RELAPSE})", _context("follow-up")),
+    (rf"({_DEATH}|{_RELAPSE})\b.*\b(site|location|type|cause)|({_DEATH}|{_RELAPSE}) date", _context("follow-up")),
+    (r"oncotype\w*|odx|recurrence score|^rs( score)?$", _outcome("oncotype", modality="genomic")),
+    (rf"^({_DEATH}|{_RELAPSE}|event) (at |within )?\d+ ?({_SPAN}|y)$", _outcome("event")),
+    (rf"^\d+ ?({_SPAN}|y) ({_DEATH}|{_RELAPSE}|event)", _outcome("event")),
+    (rf"({_SPAN})\b.*\b({_DEATH}|{_RELAPSE}|event|metastas[ie]s)", _outcome("duration")),
+    (rf"({_DEATH}|{_RELAPSE}|event)\b.*\b({_SPAN})|^(time|duration|tte|months|days)$", _outcome("duration")),
+    (_DEATH, _outcome("death")),
+    (_RELAPSE, _outcome("relapse")),
+    (r"events?|censor\w*|cens|^status$|^fustat$", _outcome("event")),
+    (r"pcr|p cr|rcb|respon\w+|recist|miller payne|residual|yp ?[tnm]\w{0,3}|ypstage", _outcome("response")),
+    (r"histolog\w* (sub ?)?type", _feature("histology", "pathology")),
+    (r"pam ?50|claudin|intrinsic|int ?clust\w*|integrative cluster", _outcome("subtype", modality="genomic")),
+    (r"(three|3) ?gene|scmod\d|scmgene|ic10|tnbc ?type|tnbc \w+ \d ?class", _outcome("subtype", modality="genomic")),
+    (r"^bp\b.*\b(her2|hr|immune)|^rps \d|^drd immune|i spy2 subtypes?", _outcome("subtype", RECEPTORS)),
+    (r"blue ?print|^bp sub ?type|^(immune|drd)$|^(basal|luminal|her2) index$", _outcome("subtype", modality="genomic")),
+    (r"(mol|molecular|receptor|ihc|surrogate|clinical|hr|her2) (sub ?types?|group)", _outcome("subtype", RECEPTORS)),
+    (r"tnbc|triple neg\w*|^tn$|(hr|er|pr) her2|st gallen|luminal|^lum ?[ab]$", _outcome("subtype", RECEPTORS)),
+    (r"sub ?types?|^basal( like)?$", _outcome("subtype")),
+    (r"^(final |pathologic\w* )?(diagnosis|dx)$|^classification$|^(is )?(malignan\w+|benign)$", _outcome("diagnosis")),
+    (r"^(label|target|class|outcome|truth|ground truth|y)$|outcome", _outcome("label")),
+    (
+        r"\w*therap\w+|treat\w*|tx|trt\w*|rx|chemo\w*|\w*adjuvant|nact?|radiation|irradiat\w+|rt|xrt|arm|regimen|drugs?"
+        r"|dose|cycles?|medications?|endocrine|tamoxifen|trastuzumab|herceptin|pertuzumab|taxanes?|paclitaxel"
+        r"|anthracyclines?|aromatase|surg\w+|\w+ectomy|bcs|re ?excision|resection|operation|alnd|slnb|margin status"
+        r"|^hormon(e|al)$|^ht$",
+        _context("treatment"),
+    ),
+    (r"ids?|uuid|barcode|mrn|\w{2,}(?<=patient)id|(case|sample|subject|tissue|study)id|accession", _context("id")),
+    (r"file ?name|path$|^(image|mask|series|dataset|notes?|comments?)$", _context("record")),
+    (r"^(anatomic|tumor|primary)\b.*\b(site|subdivision)$|^icd o 3 site$", _feature("location", "clinical")),
+    (r"^site$|(source|study|trial) site|cent(er|re)$|hospital|institution|cohort|batch|plate|^study", _context("site")),
+    (r"date|dob|(dx|diagnosis) year|year of|^year$|days to|^visit$|time ?point", _context("date")),
+    (
+        r"consent|form|collection|freeze|pan ?can\w*|edition|version|project|verification|number of samples"
+        r"|sample (type|count)|somatic status|metastasis site|metastatic (site|tumor)|^fold$|^split$",
+        _context("record"),
+    ),
+    (
+        r"manufacturer|scanner|vendor|field strength|scan options|(repetition|echo) time|flip angle|slice thickness"
+        r"|acquisition|contrast (agent|bolus)|fov|pixel (size|spacing)|reconstruction diameter|position (of|during)"
+        r"|^(rows|columns|spacing)$|^(start|end) (row|column|slice)$",
+        _context("acquisition"),
+    ),
+]
+
+# These must account for the whole name, with the help of the qualifiers below.
+_FEATURES: list[tuple[str, Column]] = [
+    (r"her ?2( neu)?|erbb2 (status|ihc|fish)|cent ?17", _feature("her2", "pathology")),
+    (r"er|o?estrogen", _feature("er", "pathology")),
+    (r"pr|pgr|progesterone", _feature("pr", "pathology")),
+    (r"hr|hormone receptors?", _feature("hr", "pathology")),
+    (r"ki ?67|mib ?1", _feature("ki67", "pathology")),
+    (r"mamma ?print|mp[12]?|70 genes?", _feature("mammaprint", "genomic")),
+    (r"npi|nottingham prognostic index", _feature("npi", "pathology")),
+    (r"age", _feature("age", "clinical")),
+    (r"sex|gender", _feature("sex", "clinical")),
+    (r"race|ethnicity|(genetic )?ancestry", _feature("race", "clinical")),
+    (r"(pre|post)?menopaus\w+", _feature("menopause", "clinical")),
+    (r"bmi|body mass index|weight|height|parity|smok\w+|alcohol|menarche|signs|symptoms", _feature(None, "clinical")),
+    (r"prior (dx|diagnosis|cancer)|history other malignancy", _feature("prior_cancer", "clinical")),
+    (r"stag(e|ing)|[cp]?tnm|^[cp]?[tnm]$|(clinical|pathologic) [tnm]|ajcc", _feature("stage", "clinical")),
+    (r"grade|nhg|sbr", _feature("grade", "pathology")),
+    (r"histo\w*|oncotree|(cancer|tumor) type|morphology", _feature("histology", "pathology")),
+    (r"cellularity|purity|s?tils?|lvi|lymphovascular invasion|mitotic|necrosis", _feature(None, "pathology")),
+    (r"nodes?|nodal|ln|lymphadenopathy", _feature("nodes", "clinical")),
+    (r"size|diameter", _feature("size", "clinical")),
+    (r"laterality|side|quadrant|location|bilateral|multi(focal|centric)\w*", _feature("location", "clinical")),
+    (r"n?s?tmb|mutation (count|burden|load)|aneuploidy|fraction genome altered|fga|hrd", _feature(None, "genomic")),
+    (r"msi ?(sensor|mantis)?|(buffa|winter|ragnum) hypoxia|break load|ploidy", _feature(None, "genomic")),
+    (
+        r"^status (\d\d? )?\d\d?[pq]$|^\S+ (mut|mutation|mutated|amp|del|cna)$|brca[12]? status",
+        _feature(None, "genomic"),
+    ),
+    (
+        r"bi ?rads|shape|margins?|density|calcifications?|echogenicity|posterior( acoustic shadowing| features)?|halo"
+        r"|architectural distortion|skin thickening|tissue composition|solid|volume|ld|surface area",
+        _feature(None, "radiology"),
+    ),
+]
+_QUALIFIERS = frozenset(
+    [
+        "a",
+        "and",
+        "at",
+        "by",
+        "in",
+        "of",
+        "or",
+        "the",
+        "per",
+        "to",
+        "status",
+        "state",
+        "score",
+        "level",
+        "value",
+        "category",
+        "class",
+        "code",
+        "group",
+        "label",
+        "type",
+        "index",
+        "count",
+        "number",
+        "total",
+        "positive",
+        "pos",
+        "negative",
+        "neg",
+        "percent",
+        "percentage",
+        "pct",
+        "ratio",
+        "intensity",
+        "ihc",
+        "fish",
+        "ish",
+        "cish",
+        "snp6",
+        "copy",
+        "measured",
+        "receptor",
+        "allred",
+        "h",
+        "amplified",
+        "amplification",
+        "tumor",
+        "cancer",
+        "neoplasm",
+        "disease",
+        "lesion",
+        "mass",
+        "breast",
+        "primary",
+        "invasive",
+        "patient",
+        "diagnosis",
+        "dx",
+        "presentation",
+        "screening",
+        "baseline",
+        "initial",
+        "enrolment",
+        "enrollment",
+        "pre",
+        "clinical",
+        "path",
+        "pathologic",
+        "pathological",
+        "histologic",
+        "histological",
+        "nottingham",
+        "nuclear",
+        "tubule",
+        "mitotic",
+        "overall",
+        "t",
+        "n",
+        "m",
+        "pt",
+        "pn",
+        "pm",
+        "ct",
+        "cn",
+        "cm",
+        "mm",
+        "kg",
+        "years",
+        "yrs",
+        "ajcc",
+        "american",
+        "joint",
+        "committee",
+        "on",
+        "metastasis",
+        "lymph",
+        "node",
+        "nodes",
+        "axillary",
+        "examined",
+        "he",
+        "suspicious",
+        "inferred",
+        "detailed",
+        "other",
+        "nonsynonymous",
+        "raw",
+        "mb",
+        "mantis",
+        "nx",
+        "mx",
+        "replaced",
+        "1",
+        "2",
+        "3",
+        "icd",
+        "o",
+        "multifocal",
+        "largest",
+        "longest",
+        "max",
+        "maximum",
+        "radiomics",
+        "ethnicity",
+        "mammography",
+        "mammographic",
+        "characteristics",
+        "us",
+        "ultrasound",
+        "mri",
+        "features",
+        "findings",
+        "size",
+        "stage",
+    ]
+)
+_IMAGING_WORDS = frozenset({"mammography", "mammographic", "us", "ultrasound", "mri"})
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{pattern})\b")
+
+
+_TELLING_RULES = [(_compile(pattern), column) for pattern, column in _TELLING]
+_FEATURE_RULES = [(_compile(pattern), column) for pattern, column in _FEATURES]
+_SCAN_RULE, _LATER_RULE = _compile(_SCAN), _compile(_LATER)
+_ANY_RULE = _compile("|".join([_SCAN, *(pattern for pattern, _ in _TELLING + _FEATURES)]))
+
+
+def words_of(name: str) -> str:
+    """`ERStatus (IHC)` as `er status ihc`."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold())).replace("tumour", "tumor")
+
+
+@cache
+def recognise(name: str) -> Column:
+    """The role of a column with this name. An unknown name is a feature not known to precede the outcome."""
+    words = words_of(name)
+    if not _ANY_RULE.search(words):
+        return UNRECOGNISED
+    telling = next((column for rule, column in _TELLING_RULES if rule.search(words)), None)
+    if _SCAN_RULE.search(words) and (telling is None or telling.concept in ("acquisition", "id")):
+        later = _LATER_RULE.search(re.sub(r"\bpost ?con\w*", "", words))
+        return Column(modality="radiology", at_diagnosis=not later)
+    if telling is not None:
+        return UNRECOGNISED if telling.role == "feature" and _LATER_RULE.search(words) else telling
+    column = UNRECOGNISED
+    for rule, candidate in _FEATURE_RULES:
+        if rule.search(words):
+            if _QUALIFIERS.issuperset(rule.sub(" ", words).split()):
+                imaged = candidate.concept in ("size", "nodes") and _IMAGING_WORDS.intersection(words.split())
+                return candidate.model_copy(update={"modality": "radiology"}) if imaged else candidate
+            if column is UNRECOGNISED and candidate.concept in (*RECEPTORS, "ki67", "mammaprint"):
+                # It keeps its concept, so that a label made from receptors still excludes it.
+                column = candidate.model_copy(update={"at_diagnosis": False})
+    return column
