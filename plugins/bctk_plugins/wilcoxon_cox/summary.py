@@ -82,7 +82,8 @@ def _histogram(screened: pd.DataFrame) -> "Figure":
     figure = Figure(figsize=(5.5, 3.2), layout="constrained")
     axes = figure.subplots()
     groups = [screened.wilcoxon_p[screened.chosen], screened.wilcoxon_p[~screened.chosen]]
-    axes.hist(groups, 20, (0, 1), stacked=True, color=["#0072b2", "#c4c9d0"], label=["Chosen", "Not chosen"], ec="w")
+    colours, labels = ["#0072b2", "#c4c9d0"], ["Chosen", "Not chosen"]
+    axes.hist(groups, bins=20, range=(0, 1), stacked=True, color=colours, label=labels, edgecolor="white")
     axes.axhline(len(screened) / 20, color="black", linestyle="--", linewidth=1, label="Expected by chance")
     axes.set(xlabel="p", ylabel="Genes", xlim=(0, 1))
     axes.spines[["top", "right"]].set_visible(False)
