@@ -9,7 +9,7 @@ import pandas as pd
 from bctk.arrays import Array, Bools, Floats, Ints
 from bctk.errors import BctError, some_of, suggest
 from bctk.plugin import Block, Features, LearnedExtractor, Options, Section, State, Target, Training
-from bctk.plugin.naming import own_names
+from bctk.plugin.inputs import short_names
 
 
 class CombatOptions(Options):
@@ -106,8 +106,9 @@ class Combat(LearnedExtractor):
         labels = self._site_labels(features, rows)
         sites = pd.Index(state["sites"]).get_indexer(labels)
         if (sites < 0).any():
+            unseen = some_of(np.unique(labels[sites < 0]))
             raise BctError(
-                f"ComBat was fitted on no patient whose {self.options.site!r} is {some_of(np.unique(labels[sites < 0]))} "
+                f"ComBat was fitted on no patient whose {self.options.site!r} is {unseen} "
                 f"(patients {some_of(np.unique(features.patients[rows.owners[sites < 0]]))}); it knows "
                 f"{some_of(state['sites'], 12)}. Every site must be among the training patients of every fold: "
                 "merge rare sites, or leave them out with --where."
@@ -193,7 +194,7 @@ def _rows(features: Features) -> Block:
     """One view as it is, lesion by lesion; several side by side, for the patients who have any."""
     if len(features.blocks) == 1:
         return features.blocks[0]
-    table, names = features.table, own_names(features)
+    table, names = features.table, short_names(features.table.names)
     measured = np.unique(np.concatenate([block.owners for block in features.blocks]))
     levels = {own: table.levels[name] for own, name in zip(names, table.names, strict=True) if name in table.levels}
     return replace(table, values=table.values[measured], names=tuple(names), owners=measured, levels=levels)

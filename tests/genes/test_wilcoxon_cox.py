@@ -180,7 +180,7 @@ def test_a_gene_in_two_views_gets_two_names_and_an_unmeasured_patient_no_row():
     features = Features(whole.patients, (first, replace(first.select([0]), view="protein")))
     plugin = WilcoxonCox(top=2)
     block = plugin.transform(plugin.fit(Training.of(features, Target.from_labels(event, duration=months))), features)
-    assert block.names == ("expression_G0", "protein_G0")
+    assert block.names == ("expression.G0", "protein.G0")
     assert block.owners.tolist() == list(range(1, 120))
 
 

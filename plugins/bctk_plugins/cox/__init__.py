@@ -1,7 +1,7 @@
 """Penalised Cox regression."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ from pydantic import Field
 
 from bctk.arrays import Floats
 from bctk.errors import BctError
-from bctk.plugin import Features, Fold, Modeller, Options, Section, State, Target, Training
-from bctk.plugin.encoding import encode, fit_encoding
+from bctk.plugin import Features, Fold, Modeller, Section, State, Target, Training
+from bctk.plugin.inputs import InputOptions, fit_inputs, model_inputs
 from bctk.plugin.survival import risk_sets
+from bctk.plugin.tabular import one_blas_thread
 from bctk.plugin.training import inner_folds
 from bctk_plugins.cox.likelihood import PartialLikelihood, coefficient_path
 
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 _PATIENCE = 3
 
 
-class CoxOptions(Options):
+class CoxOptions(InputOptions):
+    scaling: Literal["rank", "standard"] = "standard"
+    """Standardise each number, or its normal score of rank, which skew and outliers cannot distort."""
     penalty: float | None = Field(None, ge=0)
     """The penalty's strength, as lifelines' `penalizer`. By default it is chosen on inner folds."""
     l1_ratio: float = Field(0.0, ge=0, le=1)
@@ -42,10 +45,14 @@ class Cox(Modeller):
     packages = ("numpy", "scipy")
 
     def fit(self, training: Training) -> State:
+        with one_blas_thread():
+            return self._fit(training)
+
+    def _fit(self, training: Training) -> State:
         likelihood = PartialLikelihood(risk_sets(training.target))
         if not likelihood.events.any():
             raise BctError(f"No training patient had the event {training.target.name!r}. Check --target and --where.")
-        encoding, x = _design(training.features)
+        encoding, x = self._design(training.features)
         if not x.size:
             raise BctError("No feature varies among the training patients. Check --features.")
         if self.options.penalty is None:
@@ -57,6 +64,10 @@ class Cox(Modeller):
         *_, coefficients = coefficient_path(x, likelihood, penalties, self.options.l1_ratio)
         centre = float((x @ coefficients).mean())
         return {"encoding": encoding, "coefficients": coefficients, "centre": centre, "penalty": penalties[-1]}
+
+    def _design(self, features: Features) -> tuple[State, Floats]:
+        encoding, x = fit_inputs(features, self.options)
+        return encoding, x.astype(float, copy=False)
 
     def _penalties(self, x: Floats, likelihood: PartialLikelihood) -> list[float]:
         """From one that leaves almost nothing of any coefficient, downwards."""
@@ -72,11 +83,11 @@ class Cox(Modeller):
         """The penalties down to the one with the best partial likelihood on held-out patients."""
         paths, held_out = [], []
         for fold in folds:
-            encoding, x = _design(fold.training.features)
+            encoding, x = self._design(fold.training.features)
             if x.size:
                 likelihood = PartialLikelihood(risk_sets(fold.training.target))
                 paths.append(coefficient_path(x, likelihood, penalties, self.options.l1_ratio))
-                held_out.append((PartialLikelihood(risk_sets(fold.target)), encode(encoding, fold.features.table)))
+                held_out.append((PartialLikelihood(risk_sets(fold.target)), model_inputs(encoding, fold.features)))
         losses: list[float] = []
         best = 0
         for fits in zip(*paths, strict=True):
@@ -87,13 +98,13 @@ class Cox(Modeller):
         return penalties[: best + 1]
 
     def predict(self, state: State, features: Features) -> Floats:
-        risk: Floats = encode(state["encoding"], features.table) @ state["coefficients"] - state["centre"]
+        risk: Floats = model_inputs(state["encoding"], features) @ state["coefficients"] - state["centre"]
         return risk[:, None]
 
     def contributions(self, state: State, features: Features) -> Floats:
-        terms = encode(state["encoding"], features.table) * state["coefficients"]
+        terms = model_inputs(state["encoding"], features) * state["coefficients"]
         totals = np.zeros((len(features.table.names), len(features)))
-        np.add.at(totals, state["encoding"]["origins"], (terms - terms.mean(axis=0)).T)
+        np.add.at(totals, pd.Index(features.table.names).get_indexer(state["encoding"]["sources"]), (terms - terms.mean(axis=0)).T)
         return np.abs(totals.T)
 
     def describe(self, state: State, features: Features, target: Target | None) -> Sequence[Section]:
@@ -120,9 +131,5 @@ class Cox(Modeller):
             if options.penalty is None
             else f"of {options.penalty:g}"
         )
-        return f"A Cox model with Efron's ties was fitted to standardised features, with {kind} penalty {strength}."
-
-
-def _design(features: Features) -> tuple[State, Floats]:
-    encoding = fit_encoding(features.table)
-    return encoding, encode(encoding, features.table).astype(float, copy=False)
+        scaled = "rank-normalised" if options.scaling == "rank" else "standardised"
+        return f"A Cox model with Efron's ties was fitted to {scaled} features, with {kind} penalty {strength}."

@@ -15,7 +15,7 @@ from pydantic import Field, FilePath, model_validator
 from bctk.arrays import Bools, Floats, Ints
 from bctk.errors import BctError, some_of
 from bctk.plugin import Block, Features, LearnedExtractor, Options, Section, State, Target, Training
-from bctk.plugin.naming import own_names
+from bctk.plugin.inputs import short_names
 from bctk.plugin.survival import risk_sets
 from bctk_plugins.wilcoxon_cox.hazards import univariate_cox
 from bctk_plugins.wilcoxon_cox.ranks import RankTest, SortedGenes, rank_tests, sort_genes
@@ -83,12 +83,12 @@ class WilcoxonCox(LearnedExtractor):
         return states
 
     def _fit_cohort(self, cohort: Features, trainings: Sequence[Training]) -> list[State]:
-        table, names = cohort.table, own_names(cohort)
+        table, names = cohort.table, short_names(cohort.table.names)
         eligible = self._eligible(table, names)
         listed = None if self.options.genes is None else _in_list(self.options.genes, names, eligible)
 
         def choose(training: Training, ranks: RankTest) -> State:
-            passed, first_p = self._screen(table.values, training, ranks, eligible)
+            passed, first_p = self._screen(_SORTED[cohort].values, training, ranks, eligible)
             kept = passed[: self.options.top]
             if listed is not None:
                 kept = np.flatnonzero(listed)
@@ -177,11 +177,11 @@ class WilcoxonCox(LearnedExtractor):
         from bctk_plugins.wilcoxon_cox.summary import gene_statistics, summarise
 
         training = Training.of(features, target)
-        names = own_names(features)
+        names = short_names(features.table.names)
         eligible = self._eligible(features.table, names)
         with ThreadPoolExecutor(self.runtime.threads) as pool:
             [ranks] = _rank_tests(features, [training], pool)
-        statistics = gene_statistics(training, names, eligible, ranks, state["names"])
+        statistics = gene_statistics(_SORTED[features].values, training, names, eligible, ranks, state["names"])
         return [summarise(statistics, state["fell_back"], self.options.gene_sets)]
 
     def method(self) -> str:

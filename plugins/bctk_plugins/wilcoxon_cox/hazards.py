@@ -28,7 +28,7 @@ class CoxFits(NamedTuple):
 
 
 def univariate_cox(values: Floats, rows: Ints, genes: Ints, follow_up: RiskSets) -> CoxFits:
-    """Fit these columns of `values` on these rows. A patient is left out of the genes that she lacks."""
+    """Fit these genes of `values`, genes × patients, on the patients at `rows` who have a value."""
     rows = rows[follow_up.order]
     coefficient, error = np.empty((2, len(genes)))
     for start in range(0, len(genes), _GENES_AT_ONCE):
@@ -75,7 +75,7 @@ def _standardise(values: Floats, rows: Ints, genes: Ints) -> tuple[Array, Array,
     low, high = np.full(len(genes), np.inf), np.full(len(genes), -np.inf)
     for i in range(len(rows)):
         for g in range(len(genes)):
-            x[i, g] = values[rows[i], genes[g]]
+            x[i, g] = values[genes[g], rows[i]]
     for i in range(len(rows)):
         for g in range(len(genes)):
             finite = abs(x[i, g]) < np.inf

@@ -25,6 +25,8 @@ class SortedGenes(NamedTuple):
     tied: Bools
     """The value equals the next one."""
     n_known: Ints
+    values: Floats
+    """Genes × patients, not sorted: one gene's values lie together, which makes picking genes quick."""
 
 
 class RankTest(NamedTuple):
@@ -42,10 +44,12 @@ def sort_genes(values: Floats, pool: Executor) -> SortedGenes:
         np.empty((n_genes, n_patients), np.uint16 if n_patients <= 2**16 else np.uint32),
         np.zeros((n_genes, n_patients), np.bool_),
         np.empty(n_genes, np.intp),
+        np.empty((n_genes, n_patients), values.dtype),
     )
 
     def sort(part: slice) -> None:
-        rows = np.array(values[:, part].T, order="C")
+        genes.values[part] = values[:, part].T
+        rows = genes.values[part].copy()
         known = np.isfinite(rows)
         # Not NaN, with which NumPy gives up its vectorised sort.
         rows[~known] = np.inf
@@ -85,7 +89,7 @@ def _compare(genes: SortedGenes, contrasts: Sequence[tuple[Ints, Ints]], pool: E
     """Contrasts × genes: z of the cases against the controls, and the controls' share of the two."""
     n_genes, n_patients = genes.patients.shape
     n_walks = -(-len(contrasts) // _LANES)
-    members = np.zeros((n_walks, n_patients, 2, _LANES))
+    members = np.zeros((n_walks, n_patients, 2, _LANES), np.int32 if n_patients < 2**16 else np.int64)
     for index, groups in enumerate(contrasts):
         for side, rows in enumerate(groups):
             members[index // _LANES, rows, side, index % _LANES] = 1
@@ -106,21 +110,22 @@ def _parts(n_genes: int) -> list[slice]:
 
 
 @compiled
-def _walk(patients: Ints, tied: Bools, n_known: Ints, members: Floats) -> tuple[Array, Array]:
+def _walk(patients: Ints, tied: Bools, n_known: Ints, members: Ints) -> tuple[Array, Array]:
     z = np.full((_LANES, len(patients)), np.nan)
     rest = np.zeros((_LANES, len(patients)))
-    # All are whole numbers or halves, so the sums are exact in any order.
-    cases, controls, u = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
-    tied_cases, tied_controls, ties = np.zeros(_LANES), np.zeros(_LANES), np.empty(_LANES)
+    # Whole numbers throughout (`u` is twice Mann and Whitney's U), so the sums are exact.
+    counts = np.zeros((5, _LANES), members.dtype)
+    cases, controls, u, tied_cases, tied_controls = counts[0], counts[1], counts[2], counts[3], counts[4]
+    ties = np.empty(_LANES)
     for gene in range(len(patients)):
-        cases[:], controls[:], u[:], ties[:] = 0, 0, 0, 0
+        counts[:], ties[:] = 0, 0
         position, end = 0, n_known[gene]
         while position < end:
             if not tied[gene, position]:
                 patient = patients[gene, position]
                 position += 1
                 for lane in range(_LANES):
-                    u[lane] += members[patient, 0, lane] * controls[lane]
+                    u[lane] += 2 * members[patient, 0, lane] * controls[lane]
                     cases[lane] += members[patient, 0, lane]
                     controls[lane] += members[patient, 1, lane]
                 continue
@@ -132,16 +137,16 @@ def _walk(patients: Ints, tied: Bools, n_known: Ints, members: Floats) -> tuple[
                     tied_cases[lane] += members[patient, 0, lane]
                     tied_controls[lane] += members[patient, 1, lane]
             for lane in range(_LANES):
-                size = tied_cases[lane] + tied_controls[lane]
-                u[lane] += tied_cases[lane] * (controls[lane] + tied_controls[lane] / 2)
+                size = float(tied_cases[lane] + tied_controls[lane])
+                u[lane] += tied_cases[lane] * (2 * controls[lane] + tied_controls[lane])
                 ties[lane] += size * size * size - size
                 cases[lane] += tied_cases[lane]
                 controls[lane] += tied_controls[lane]
                 tied_cases[lane] = tied_controls[lane] = 0
         for lane in range(_LANES):
-            n, pairs = cases[lane] + controls[lane], cases[lane] * controls[lane]
+            n, pairs = float(cases[lane] + controls[lane]), float(cases[lane]) * controls[lane]
             spread = n * n * n - n - ties[lane]
             if pairs > 0 and spread > 0:
-                z[lane, gene] = (u[lane] - pairs / 2) / np.sqrt(pairs * spread / (12 * n * (n - 1)))
+                z[lane, gene] = (u[lane] - pairs) / 2 / np.sqrt(pairs * spread / (12 * n * (n - 1)))
                 rest[lane, gene] = controls[lane] / n
     return z, rest

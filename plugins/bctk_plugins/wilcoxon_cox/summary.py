@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
 
 def gene_statistics(
-    training: Training, names: Sequence[str], eligible: Bools, ranks: RankTest, chosen: Sequence[str]
+    values: Floats, training: Training, names: Sequence[str], eligible: Bools, ranks: RankTest, chosen: Sequence[str]
 ) -> pd.DataFrame:
     """One row per gene, the chosen ones first. Unlike the screen, this fits a Cox model to all of them."""
-    genes, values, target = np.flatnonzero(eligible), training.cohort.table.values, training.target
+    genes, target = np.flatnonzero(eligible), training.target
     table = pd.DataFrame({"gene": np.array(names)[genes]})
     table["chosen"] = table.gene.isin(chosen)
-    table["patients"] = np.isfinite(values).sum(axis=0)[genes]
+    table["patients"] = np.isfinite(values).sum(axis=1)[genes]
     table["kruskal_h" if np.count_nonzero(target.counts) > 2 else "wilcoxon_z"] = ranks.statistic[genes]
     table["wilcoxon_p"] = ranks.p[genes]
     tested = np.isfinite(ranks.p[genes])
