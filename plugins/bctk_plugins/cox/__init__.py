@@ -104,7 +104,11 @@ class Cox(Modeller):
     def contributions(self, state: State, features: Features) -> Floats:
         terms = model_inputs(state["encoding"], features) * state["coefficients"]
         totals = np.zeros((len(features.table.names), len(features)))
-        np.add.at(totals, pd.Index(features.table.names).get_indexer(state["encoding"]["sources"]), (terms - terms.mean(axis=0)).T)
+        np.add.at(
+            totals,
+            pd.Index(features.table.names).get_indexer(state["encoding"]["sources"]),
+            (terms - terms.mean(axis=0)).T,
+        )
         return np.abs(totals.T)
 
     def describe(self, state: State, features: Features, target: Target | None) -> Sequence[Section]:
