@@ -10,6 +10,9 @@ from bctk.errors import BctError
 from bctk.imaging.lesion import Lesion
 from bctk.imaging.volume import Region, Series
 
+# No protocol waits longer than this between the injection and its first phase.
+_LONGEST_WAIT_S = 450
+
 
 class PhaseRule(BaseModel):
     """When S1 and S2 are wanted. A plugin's options inherit these."""
@@ -43,28 +46,29 @@ class KeyPhases(NamedTuple):
     late: int | None
 
 
-def count_baselines(series: Series) -> int:
-    """How many phases precede contrast: those at negative times, and always the first."""
-    return max(1, sum(time < 0 for time in series.times_s or ()))
+def phase_seconds(series: Series) -> Floats | None:
+    """Each phase's time after injection or, where that is unknown, after the first post-contrast phase."""
+    if series.times_s is None:
+        return None
+    times = np.array(series.times_s, dtype=float)
+    started_at_baseline = len(times) > 1 and times[0] == 0 and times[1] > _LONGEST_WAIT_S
+    return times - times[1] if started_at_baseline else times
 
 
 def choose_phases(lesion: Lesion, rule: PhaseRule) -> KeyPhases:
     """S0, S1 and S2 of the lesion's `image`. The choice is noted with the case."""
     series = lesion.series()
-    first, count = count_baselines(series), len(series.phases)
-    if first >= count:
+    first, count = series.first_post_contrast, len(series.phases)
+    times = phase_seconds(series)
+    if count < 2 or (times is not None and times[-1] < 0):
         raise BctError(
-            f"A DCE series needs a phase before contrast and one after, but `image` has {count} before and none "
-            "after. Give a 4D file, a DICOM folder or phases joined by `;`, with `phase_times` counted from injection."
+            "A DCE series needs a phase before contrast and one after, and `image` lacks one of them. "
+            "Give a 4D file, a DICOM folder or phases joined by `;`, with `phase_times` counted from injection."
         )
-    if series.times_s is None:
+    if times is None:
         times = np.arange(count) * rule.late_s / (count - 1)
         basis = f"The phases have no times, so they were taken as evenly spaced up to {rule.late_s:g} s"
     else:
-        times = np.array(series.times_s)
-        # No protocol waits so long for its first phase: this clock started at the pre-contrast scan.
-        if times[0] == 0 and times[first] > rule.late_s:
-            times = times - times[first]
         clock = "the first post-contrast phase" if times[first] == 0 else "injection"
         basis = f"Time is counted from {clock}"
 
