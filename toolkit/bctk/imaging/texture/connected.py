@@ -1,0 +1,201 @@
+"""Runs (GLRLM) and zones (GLSZM): connected voxels of one grey level.
+
+Both are built from the links between equal neighbours, which are a small share of all pairs.
+"""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from bctk.arrays import Array, Floats, Ints
+from bctk.imaging.compiled import compiled, inner
+from bctk.imaging.texture.regions import Regions, TextureSettings, directions
+from bctk.imaging.texture.sizes import FORMULAS, SizeTally, add_size_features, size_tally
+from bctk.imaging.texture.tally import add, clear, count_levels, divide
+
+
+def measure_runs(regions: Regions, settings: TextureSettings, wanted: Collection[str]) -> Floats:
+    offsets, rows, columns = directions((1,), regions.axes), regions.top_level + 1, max(regions.block_shape) + 2
+    weights = np.ones(len(offsets)) if settings.weighting in (None, "no_weighting") else settings.lengths(offsets)
+    features = np.zeros((len(regions), FORMULAS))
+    _measure_runs(
+        regions.grid, regions.voxels, regions.starts, regions.steps(), offsets, regions.block_shape, weights,
+        settings.weighting is not None, _room_for_links(regions), np.zeros(len(regions.grid), np.uint16),
+        np.zeros((columns, rows), np.uint32), size_tally(regions.top_level, columns), features,
+    )  # fmt: skip
+    return features
+
+
+def measure_zones(regions: Regions, settings: TextureSettings, wanted: Collection[str]) -> Floats:
+    most = regions.values.shape[1]
+    distinct_sizes = math.isqrt(2 * most) + 2  # Zones of k different sizes hold at least k (k + 1) / 2 voxels.
+    features = np.zeros((len(regions), FORMULAS))
+    _measure_zones(
+        regions.grid, regions.voxels, regions.starts, regions.steps(), _room_for_links(regions),
+        np.empty(len(regions.grid), np.uint32), np.zeros(most + 1, np.uint16),
+        size_tally(regions.top_level, distinct_sizes), features,
+    )  # fmt: skip
+    return features
+
+
+def _room_for_links(regions: Regions) -> Array:
+    return np.empty(regions.values.shape[1] + 1, np.uint32)
+
+
+@inner
+def _find_links(grid: Array, step: int, voxels: Array, links: Array) -> int:
+    """List the voxels whose neighbour one step on has the same level. Returns how many there are."""
+    ahead, found = grid[step:], 0
+    for index in range(len(voxels)):
+        voxel = voxels[index]
+        links[np.uint64(found)] = voxel
+        found += grid[voxel] == ahead[voxel]
+    return found
+
+
+@compiled
+def _measure_runs(
+    grid: Array,
+    voxels: Array,
+    starts: Ints,
+    steps: Ints,
+    offsets: Ints,
+    block_shape: tuple[int, ...],
+    weights: Floats,
+    merge: bool,
+    links: Array,
+    behind: Array,
+    reaching: Array,
+    tally: SizeTally,
+    features: Floats,
+) -> None:
+    """`reaching[n, level]` counts voxels with n others of their run `behind` them, and so runs longer than n.
+
+    Row 0 holds all voxels, whatever the direction; those that start a run are what the other rows leave.
+    """
+    for region in range(len(features)):
+        members = voxels[starts[region] : starts[region + 1]]
+        low, high = count_levels(grid, members, reaching[0])
+        used = filled = np.int64(0)
+        for direction in range(len(steps)):
+            step = steps[direction]
+            found = _find_links(grid, step, members, links)
+            if found or _shares_a_line(grid, members, step, offsets[direction], block_shape):
+                _follow_runs(grid, step, links[:found], behind, reaching)
+                filled = _tally_runs(reaching, low, high, weights[direction], tally[0], tally[1], filled)
+            if filled and (not merge or direction == len(steps) - 1):
+                add_size_features(tally, filled, features[region])
+                used, filled = used + 1, np.int64(0)
+        clear(reaching[0][low:high])
+        divide(features[region], used)
+
+
+@inner
+def _follow_runs(grid: Array, step: int, links: Array, behind: Array, reaching: Array) -> None:
+    ahead = behind[step:]
+    for voxel in links:
+        length = np.uint16(behind[voxel] + 1)
+        ahead[voxel] = length
+        reaching[length, grid[voxel]] += 1
+    for voxel in links:
+        ahead[voxel] = 0
+
+
+@inner
+def _tally_runs(reaching: Array, low: int, high: int, weight: float, matrix: Floats, cells: Array, filled: int) -> int:
+    for level in range(low, high):
+        length, at_least = 1, np.int64(reaching[0, level])
+        while reaching[length, level]:
+            length, at_least = length + 1, at_least - reaching[length, level]
+        length = 1
+        while at_least:
+            longer = np.int64(reaching[length, level])
+            reaching[length, level] = 0
+            if at_least > longer:
+                filled = add(matrix, cells, filled, level, length, weight * (at_least - longer))
+            length, at_least = length + 1, longer
+    return filled
+
+
+@inner
+def _shares_a_line(grid: Array, voxels: Array, step: int, offset: Ints, shape: tuple[int, ...]) -> bool:
+    """Whether any line in this direction meets two voxels. pyradiomics leaves out the other directions."""
+    for voxel in voxels:
+        if grid[voxel + step]:
+            return True
+    for voxel in voxels:
+        z, y, x = voxel // (shape[1] * shape[2]) % shape[0], voxel // shape[2] % shape[1], voxel % shape[2]
+        position = np.int64(voxel)
+        while True:
+            z, y, x, position = z + offset[0], y + offset[1], x + offset[2], position + step
+            if not (0 <= z < shape[0] and 0 <= y < shape[1] and 0 <= x < shape[2]):
+                break
+            if grid[position]:
+                return True
+    return False
+
+
+@compiled
+def _measure_zones(
+    grid: Array,
+    voxels: Array,
+    starts: Ints,
+    steps: Ints,
+    links: Array,
+    parent: Array,
+    column_of_size: Array,
+    tally: SizeTally,
+    features: Floats,
+) -> None:
+    matrix, cells, sizes, _, _ = tally
+    for region in range(len(features)):
+        members = voxels[starts[region] : starts[region + 1]]
+        for voxel in members:
+            parent[voxel] = voxel
+        for step in steps:
+            _join(parent, links[: _find_links(grid, step, members, links)], step)
+        columns = filled = np.int64(0)
+        for root in links[: _size_zones(parent, members, links)]:
+            size = parent[root]
+            if not column_of_size[size]:
+                columns += 1
+                column_of_size[size], sizes[columns] = columns, size
+            filled = add(matrix, cells, filled, np.int64(grid[root]), np.int64(column_of_size[size]), 1.0)
+        for column in range(1, columns + 1):
+            column_of_size[int(sizes[column])] = 0
+        add_size_features(tally, filled, features[region])
+
+
+@inner
+def _join(parent: Array, links: Array, step: int) -> None:
+    """Rem's union-find with splicing. A voxel's parent never comes after it."""
+    for voxel in links:
+        first, second = voxel, np.uint32(voxel + step)
+        while parent[first] != parent[second]:
+            if parent[first] > parent[second]:
+                first, second = second, first
+            above = parent[second]
+            parent[second] = parent[first]
+            if above == second:
+                break
+            second = above
+
+
+@inner
+def _size_zones(parent: Array, voxels: Array, roots: Array) -> int:
+    """List each zone's first voxel, and replace its parent by the zone's size. Returns the number of zones."""
+    zones = 0
+    for voxel in voxels:
+        root = parent[parent[voxel]]
+        parent[voxel] = root
+        roots[np.uint64(zones)] = voxel
+        zones += root == voxel
+    for root in roots[:zones]:
+        parent[root] = 1
+    following = 0
+    for voxel in voxels:
+        is_root = (following < zones) & (roots[np.uint64(following)] == voxel)
+        following += is_root
+        parent[voxel if is_root else parent[voxel]] += not is_root
+    return zones

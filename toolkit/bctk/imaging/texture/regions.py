@@ -1,0 +1,131 @@
+"""The one layout that every texture kernel reads: a batch of regions in one flat array.
+
+A whole lesion is a batch of one, and a voxel map is many batches of windows.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import Literal
+
+import numpy as np
+
+from bctk.arrays import Array, Bools, Floats, Ints
+from bctk.imaging.texture.levels import exact_float
+
+Weighting = Literal["euclidean", "manhattan", "infinity", "no_weighting"]
+_BATCH_CELLS = 1 << 17  # Small enough to stay in the processor's cache.
+
+
+@dataclass(frozen=True)
+class TextureSettings:
+    """Conventions that the families share. Axes and `spacing` are in z, y, x order."""
+
+    axes: tuple[int, ...] = (0, 1, 2)
+    """The axes along which voxels are neighbours."""
+    distances: tuple[int, ...] = (1,)
+    spacing: tuple[float, ...] = (1.0, 1.0, 1.0)
+    symmetric: bool = True
+    weighting: Weighting | None = None
+    """Merge the directions' matrices with weights from this norm, rather than average their features."""
+    dependence_tolerance: int = 0
+    intensity_shift: float = 0.0
+
+    def lengths(self, offsets: Ints) -> Floats:
+        """Each offset's length in millimetres under the weighting's norm."""
+        order = {"manhattan": 1, "infinity": np.inf}.get(self.weighting or "", 2)
+        lengths: Floats = np.linalg.norm(offsets * self.spacing, order, axis=1)
+        return lengths
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Each region lies in a block of `grid`, padded with zeros so that no neighbour needs a bounds check."""
+
+    grid: Array
+    block_shape: tuple[int, ...]
+    axes: tuple[int, ...]
+    voxels: Array
+    """The ascending positions in `grid` of all regions' voxels."""
+    starts: Ints
+    """Region r owns `voxels[starts[r]:starts[r + 1]]`."""
+    values: Floats
+    """A row of intensities for each region, in any order, filled up with infinity."""
+    top_level: int
+    is_flat: bool
+    """Whether the whole lesion has one grey level."""
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def steps(self, distances: tuple[int, ...] = (1,)) -> Ints:
+        """How far along `grid` each of `directions(distances, self.axes)` leads; always forwards."""
+        return flat_steps(directions(distances, self.axes), self.block_shape)
+
+
+@cache
+def directions(distances: tuple[int, ...] = (1,), axes: tuple[int, ...] = (0, 1, 2)) -> Ints:
+    """One of each opposite pair of (z, y, x) offsets whose longest component is among `distances`."""
+    reach = max(distances)
+    spans = [range(-reach, reach + 1) if axis in axes else range(1) for axis in range(3)]
+    forward = [step for step in product(*spans) if step > (0, 0, 0) and max(map(abs, step)) in distances]
+    offsets = np.array(forward, np.int64).reshape(-1, 3)
+    offsets.flags.writeable = False
+    return offsets
+
+
+def flat_steps(offsets: Ints, shape: Sequence[int]) -> Ints:
+    steps: Ints = offsets @ (shape[1] * shape[2], shape[2], 1)
+    return steps
+
+
+def padded(array: Array, margins: Sequence[int], fill: float = 0) -> Array:
+    """`np.pad` with a constant, without its overhead, which would show on a small lesion."""
+    result = np.full([size + 2 * margin for size, margin in zip(array.shape, margins, strict=True)], fill, array.dtype)
+    result[tuple(slice(margin, margin + size) for size, margin in zip(array.shape, margins, strict=True))] = array
+    return result
+
+
+def _layout(shape: Sequence[int], settings: TextureSettings) -> tuple[tuple[int, ...], list[int]]:
+    """The axes along which a region of this shape has neighbours, and the padding that they need."""
+    axes = tuple(axis for axis in settings.axes if shape[axis] > 1)
+    return axes, [max(settings.distances) if axis in axes else 0 for axis in range(3)]
+
+
+def whole_region(mask: Bools, values: Array, levels: Array, settings: TextureSettings) -> Regions:
+    """One region, from the values and levels of its mask's voxels."""
+    axes, margins = _layout(mask.shape, settings)
+    inside = padded(mask, margins)
+    voxels = np.flatnonzero(inside).astype(np.uint32)
+    grid = np.zeros(inside.size, np.uint16)
+    grid[inside.reshape(-1)] = levels
+    top = int(levels.max())
+    row = values.astype(exact_float(values), copy=False)[np.newaxis]
+    return Regions(grid, inside.shape, axes, voxels, np.array([0, len(voxels)]), row, top, bool(levels.min() == top))
+
+
+def windows(
+    image: Array, levels: Array, centres: Bools, radius: Sequence[int], settings: TextureSettings
+) -> Iterator[Regions]:
+    """The window around each centre, a batch at a time."""
+    radius = [min(reach, size - 1) for reach, size in zip(radius, levels.shape, strict=True)]
+    window = np.ones([2 * reach + 1 for reach in radius], bool)
+    axes, margins = _layout(window.shape, settings)
+    block = padded(window, margins)
+    in_block = np.flatnonzero(block)
+    all_levels = padded(levels.astype(np.uint16, copy=False), radius)
+    all_values = padded(np.where(levels > 0, image.astype(exact_float(image), copy=False), np.inf), radius, np.inf)
+    in_image = flat_steps(np.argwhere(window) - radius, all_levels.shape)
+    positions = np.flatnonzero(padded(centres, radius))
+    top = int(levels.max())
+    is_flat = bool(levels[levels > 0].min() == top)
+    batch = max(_BATCH_CELLS // block.size, 1)
+    for first in range(0, len(positions), batch):
+        members = positions[first : first + batch, np.newaxis] + in_image
+        grid = np.zeros((len(members), block.size), np.uint16)
+        grid[:, in_block] = all_levels.take(members)
+        voxels = np.flatnonzero(grid > 0)
+        starts = np.searchsorted(voxels, np.arange(len(members) + 1) * block.size)
+        values = all_values.take(members)
+        yield Regions(grid.reshape(-1), block.shape, axes, voxels.astype(np.uint32), starts, values, top, is_flat)
