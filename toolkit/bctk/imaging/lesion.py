@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bctk.errors import BctError
-from bctk.imaging.volume import Series, Volume
+from bctk.imaging.volume import Region, Series, Volume
 
 Corners = tuple[float, float, float, float, float, float]
 
@@ -26,6 +26,8 @@ class Lesion:
     line: Corners | None = None
     t10_s: float | Volume | None = None
     notes: list[str] = field(default_factory=list)
+    lacks: tuple[str, ...] = ()
+    """The sequences that other cases of the cohort have and this one does not."""
 
     def note(self, text: str) -> None:
         """Record, with this case's result, something that was done to it or found in it."""
@@ -39,6 +41,32 @@ class Lesion:
             raise BctError("The case has no mask. Fill the sheet's `mask` column, or run `bct segment`.")
         return self.masks["mask"]
 
+    @property
+    def box_region(self) -> Region:
+        """The slices of the image that `box` covers."""
+        if self.box is None:
+            raise BctError("The case has no box. Fill the sheet's `box` column, or give `bct scan` a --boxes table.")
+        corners = np.reshape(self.box, (2, 3)).round().astype(int)[:, ::-1]
+        low, high, shape = corners.min(axis=0), corners.max(axis=0), self.series().grid.array.shape
+        # One past the end is what counting from 1 gives; any further, and the box belongs to another image.
+        if (low < 0).any() or (low >= shape).any() or (high > shape).any():
+            raise BctError(
+                f"The box {' '.join(f'{value:g}' for value in self.box)} does not fit in the image of "
+                f"{'×'.join(map(str, shape[::-1]))} voxels. Write x0 y0 z0 x1 y1 z1 as voxel indices counted from 0."
+            )
+        z, y, x = map(slice, low.tolist(), np.minimum(high + 1, shape).tolist())
+        return z, y, x
+
+    def enhancement(self, region: Region, phase: str = "auto") -> Volume:
+        """Part of `image`. Here `auto` is the first post-contrast phase minus the last before it, or the only one."""
+        series = self.series()
+        first = series.first_post_contrast
+        if phase != "auto" or not first or series.b_values:
+            part = self.image(phase).crop(region)
+            return part.with_array(part.array.astype(np.float32))
+        after, before = (series.phases[index].crop(region) for index in (first, first - 1))
+        return after.with_array(np.subtract(after.array, before.array, dtype=np.float32))
+
     def series(self, name: str = "image") -> Series:
         """A sequence by its column, with or without the `image_` prefix."""
         column = name if name.startswith("image") else f"image_{name}"
@@ -48,9 +76,10 @@ class Lesion:
 
     def image(self, phase: str = "auto", sequence: str = "image") -> Volume:
         """One volume: `auto` (the first after contrast, or the only one), `2`, or a subtraction, `2-0`."""
-        phases = self.series(sequence).phases
+        series = self.series(sequence)
+        phases = series.phases
         if phase == "auto":
-            return phases[min(1, len(phases) - 1)]
+            return phases[series.first_post_contrast]
         numbers = [int(part) for part in phase.split("-")] if re.fullmatch(r"\d+(-\d+)?", phase) else []
         if not numbers or max(numbers) >= len(phases):
             raise BctError(

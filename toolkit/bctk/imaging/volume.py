@@ -74,6 +74,17 @@ class Series:
     flip_angle_deg: float | None = None
     repetition_time_s: float | None = None
 
+    @property
+    def grid(self) -> Volume:
+        """The phases' shape and geometry, without reading any voxels. Its values mean nothing."""
+        return getattr(self.phases, "grid", None) or self.phases[0]
+
+    @property
+    def first_post_contrast(self) -> int:
+        """The first phase from the injection on; without times, the second. A single image is its own."""
+        before = sum(time < 0 for time in self.times_s or ())
+        return min(max(before, 1), len(self.phases) - 1)
+
 
 def bounding_region(mask: Array, margin: int | Sequence[int] = 0) -> Region:
     """The smallest box around a non-empty mask, widened by `margin` voxels (z, y, x) within the image."""

@@ -1,0 +1,1 @@
+"""DICOM, from files to frames, acquisitions, sequences and structures."""
