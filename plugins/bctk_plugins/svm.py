@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import optuna
 
 _MAX_PATIENTS = 10_000
-_COSTS = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
+_COSTS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 _WIDTHS = (1.0, 0.25, 4.0)
 
 
