@@ -15,7 +15,9 @@ _BOX_SIZES = 6
 
 def morphology(slices: Bools, pixel_mm: tuple[float, float]) -> dict[str, float]:
     largest = slices[slices.sum(axis=(1, 2)).argmax()]
-    outline = _outline(largest) * pixel_mm
+    edge = _outer_edge(largest) * pixel_mm
+    # The pixels' staircase would lengthen the perimeter by a twentieth.
+    outline = gaussian_filter1d(edge, 1.5, axis=0, mode="wrap")
     area, centre = _area_and_centroid(outline)
     perimeter = _path(outline)[-1]
     hull = ConvexHull(outline)
@@ -35,7 +37,7 @@ def morphology(slices: Bools, pixel_mm: tuple[float, float]) -> dict[str, float]
         # In two dimensions Qhull's area is the perimeter, and its volume the area.
         "convexity": hull.area / perimeter,
         "solidity": area / hull.volume,
-        "fractal_dimension": _box_dimension(outline, max(pixel_mm), diameter),
+        "fractal_dimension": _box_dimension(edge, max(pixel_mm), diameter),
         "area_mm2": largest.sum() * np.prod(pixel_mm),
         "perimeter_mm": perimeter,
         "diameter_mm": diameter,
@@ -43,12 +45,10 @@ def morphology(slices: Bools, pixel_mm: tuple[float, float]) -> dict[str, float]
     return {name: float(value) for name, value in features.items()}
 
 
-def _outline(pixels: Bools) -> Floats:
-    """The outer edge of the largest piece, as rows and columns, with the pixels' staircase smoothed away."""
-    edges = [edge[:-1] for edge in find_contours(np.pad(pixels, 1), 0.5, fully_connected="high")]
-    outer = max(edges, key=lambda edge: _area_and_centroid(edge)[0])
-    smoothed: Floats = gaussian_filter1d(outer, 1.5, axis=0, mode="wrap")
-    return smoothed
+def _outer_edge(pixels: Bools) -> Floats:
+    """The edge of the largest piece, as rows and columns, midway between pixels."""
+    edges: list[Floats] = [edge[:-1] for edge in find_contours(np.pad(pixels, 1), 0.5, fully_connected="high")]
+    return max(edges, key=lambda edge: _area_and_centroid(edge)[0])
 
 
 def _area_and_centroid(outline: Floats) -> tuple[float, Floats]:
