@@ -227,9 +227,9 @@ def _add_margin_features(
             rows[level] = columns[level] = rows[level] + columns[level]
 
     mean_i, variance_i, _, _, entropy_i = _summary(rows[low:high], low)
-    mean_j, variance_j, entropy_j = mean_i, variance_i, entropy_i
+    variance_j, entropy_j = variance_i, entropy_i
     if not symmetric:
-        mean_j, variance_j, _, _, entropy_j = _summary(columns[low:high], low)
+        _, variance_j, _, _, entropy_j = _summary(columns[low:high], low)
     mean_sum, tendency, shade, prominence, entropy_sum = _summary(sums[2 * low : 2 * high], 2 * low)
     mean_gap, variance_gap, _, _, entropy_gap = _summary(gaps[: high - low], np.int64(0))
     information = max(entropy_i + entropy_j - entropy, 0.0)
