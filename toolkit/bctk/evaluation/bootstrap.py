@@ -2,14 +2,14 @@
 
 A patient is drawn with her predictions from every repeat, so repeats never pass for more patients. That alone
 is too narrow for cross-validation: two patients each train the model that scores the other, and a bootstrap
-of fixed predictions sees only one of those two effects. `widening` adds the other.
+of fixed predictions sees only one of those two effects. `widened` adds the other.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from bctk.arrays import Floats
 from bctk.evaluation.held_out import HeldOut, Pass
@@ -42,24 +42,32 @@ class Spread(NamedTuple):
     def bounded(self, patients: float, top: float = 1) -> Estimate:
         """Wilson's interval for a value from 0 to `top`, at the sample size that gives this standard error.
 
-        A perfect score never varies between resamples, so there the number of `patients` behind it stands in.
+        `patients` is the smallest group that the value rests on. A perfect score never varies between
+        resamples, so there it stands in for the sample size.
         """
         share = float(np.clip(self.value / top, 0, 1))
-        if np.isnan(share + self.error):
+        if np.isnan(share + self.error) or patients < 2:
             return Estimate(self.value)
-        if min(share, 1 - share) < 1e-6:
-            pull = Z**2 / max(patients, 1)
-        else:
-            pull = (Z * self.error / top) ** 2 / (share * (1 - share))
-        reach = float(np.sqrt(pull * share * (1 - share) + pull**2 / 4))
-        low, high = ((share + pull / 2 + side * reach) / (1 + pull) for side in (-1, 1))
-        return Estimate(self.value, min(top * max(low, 0), self.value), max(top * min(high, 1), self.value))
+        size = patients
+        if min(share, 1 - share) > 1e-6:
+            # As in a t-test, an error that few patients estimated is itself uncertain.
+            error = self.error / top * float(stdtrit(patients - 1, 0.975)) / Z
+            size = share * (1 - share) / max(error**2, 1e-30)
+        low, high = wilson(share, size)
+        return Estimate(self.value, min(top * low, self.value), max(top * high, self.value))
 
     def p_value(self) -> float:
         """Two-sided, against a true value of zero."""
         if self.error == 0:
             return float(self.value == 0)
         return float(2 * ndtr(-abs(self.value) / self.error))
+
+
+def wilson(share: float, size: float) -> tuple[float, float]:
+    """Wilson's 95% interval for a share of so many patients."""
+    pull = Z**2 / size
+    reach = (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return max((share + pull / 2 - reach) / (1 + pull), 0), min((share + pull / 2 + reach) / (1 + pull), 1)
 
 
 def resample(

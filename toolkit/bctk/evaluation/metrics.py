@@ -12,9 +12,19 @@ from bctk.evaluation.bootstrap import Estimate, resample, spread
 from bctk.evaluation.class_metrics import Name, class_metrics
 from bctk.evaluation.held_out import HeldOut, Pass
 from bctk.evaluation.ranking import auc_and_ap, macro_auc
-from bctk.evaluation.survival_metrics import auc_at, concordance, horizons, kaplan_meier, weighted_concordance
+from bctk.evaluation.survival_metrics import (
+    auc_at,
+    concordance,
+    horizons,
+    kaplan_meier,
+    log_rank,
+    risk_groups,
+    weighted_concordance,
+)
 
 __all__ = ["concordance", "headline", "headline_draws", "headline_estimate", "macro_auc", "permutation_p", "summarise"]
+
+_OF_ALL_PATIENTS = ("accuracy", "brier", "auc_pooled", "ap_pooled")
 
 
 def headline(predictions: pd.DataFrame, classes: Sequence[str]) -> float:
@@ -92,10 +102,10 @@ def _class_summary(held_out: HeldOut, seed: int) -> dict[str, Any]:
 
 
 def _patients_behind(name: Name, held_out: HeldOut) -> float:
-    """How many patients a perfect score on this metric rests on."""
+    """The smallest group of patients that a metric rests on."""
     (metric, code), counts = name, held_out.counts
     if code is None:
-        return float(counts.sum() if metric in ("accuracy", "brier") else counts[counts > 0].min())
+        return float(counts.sum() if metric in _OF_ALL_PATIENTS else counts[counts > 0].min())
     cases, calls = counts[code], np.mean([(one.called == code).sum() for one in held_out.passes])
     others = counts.sum() - cases
     sizes = {"sensitivity": cases, "specificity": others, "precision": calls, "npv": counts.sum() - calls}
@@ -116,13 +126,23 @@ def _survival_summary(held_out: HeldOut, seed: int) -> dict[str, Any]:
         events, beyond = held_out.truth[duration <= time].sum(), (duration > time).sum()
         auc = spread(by_time[time], held_out.n_folds).bounded(min(events, beyond))
         time_auc.append({"time": time, "n_events": events, "n_beyond": beyond} | _with_intervals({"auc": auc}))
+    event, groups, widening = held_out.truth, risk_groups(held_out), spread(draws, held_out.n_folds).widening
     return _with_intervals({"c_index": headline_estimate(held_out, draws)}) | {
         "n_events": held_out.counts[1],
         "median_follow_up": kaplan_meier(held_out.truth == 0, duration).median(),
         "baseline": {"c_index": 0.5},
         "time_auc": time_auc,
+        "risk_groups": {
+            name: {
+                "n_patients": members.sum(),
+                "n_events": event[members].sum(),
+                "median_time": kaplan_meier(event[members], duration[members]).median(),
+            }
+            for name, members in groups.items()
+        },
+        "log_rank_p": log_rank(event, duration, list(groups.values()), widening),
         "by_repeat": draws[:, 0].tolist(),
-        "interval_widening": spread(draws, held_out.n_folds).widening,
+        "interval_widening": widening,
     }
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bctk.errors import BctError
 from bctk.evaluation.results import RUN_FORMAT, RunRecord
+from bctk.readers.delimited import FORMULA_START
 
 
 def read_record(folder: Path) -> RunRecord:
@@ -32,9 +33,13 @@ def read_predictions(folder: Path) -> pd.DataFrame:
     types = defaultdict(lambda: "str", dict.fromkeys(scores, "float") | {"repeat": "int", "fold": "int"})
     try:
         table = pd.read_csv(path, dtype=types, keep_default_na=False, float_precision="round_trip")
-        table[["patient_id", "repeat", "fold", "truth", *scores]]
-    except (ValueError, KeyError) as error:
+        if lacking := [name for name in ["patient_id", "repeat", "fold", "truth", *scores] if name not in table]:
+            raise ValueError(f"it has no column {lacking[0]}")
+    except ValueError as error:
         raise BctError(f"{path} is not as `bct fit` wrote it ({error}). Fit the model again.") from error
+    for name in table.select_dtypes(object):
+        # `write_table` puts an apostrophe before what a spreadsheet would take for a formula.
+        table[name] = table[name].str.replace(f"^'(?={FORMULA_START})", "", regex=True)
     return table
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from bctk.arrays import Array, Floats, Ints
+from bctk.arrays import Array, Bools, Floats, Ints
 from bctk.evaluation.bootstrap import Z
-from bctk.evaluation.ranking import auc_and_ap, ratio
+from bctk.evaluation.held_out import HeldOut
+from bctk.evaluation.ranking import auc_and_ap, placements, ratio
 
 _EVENTS_AT_ONCE = 128
 
@@ -105,3 +106,11 @@ def log_rank(event: Array, duration: Floats, groups: Sequence[Array], widening: 
     covariance = np.diag(spread.sum(axis=1)) - spread @ shares.T
     solution, _, freedom, _ = np.linalg.lstsq(covariance[1:, 1:], excess[1:], rcond=1e-10)
     return float(chdtrc(freedom, excess[1:] @ solution / widening**2)) if freedom else np.nan
+
+
+def risk_groups(held_out: HeldOut) -> dict[str, Bools]:
+    """Thirds of the patients by held-out risk. Equal risks stay together, so there may be fewer groups."""
+    # Ranks, since each repeat's penalty gives its risks another scale.
+    risk = held_out.by_patient(lambda one: placements(one.scores[:, 0], one.scores[:, 0]))
+    thirds = np.searchsorted([1 / 3, 2 / 3], placements(risk, risk))
+    return {name: thirds == third for third, name in enumerate(("Low", "Middle", "High")) if third in thirds}

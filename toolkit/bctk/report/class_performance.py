@@ -1,0 +1,212 @@
+"""How well a model of classes did: its metrics and its curves."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from bctk.arrays import Floats
+from bctk.evaluation.curves import confusion, net_benefit, one_against_rest, reliability
+from bctk.evaluation.held_out import HeldOut
+from bctk.evaluation.results import RunRecord
+from bctk.report.drawing import FONT, FULL, GREY, HALF, add_legend, colour, dashes, new_axes
+from bctk.report.page import Part, Picture, Table
+from bctk.report.wording import as_columns, estimate_of, fixed, outcome_of, shortened, with_interval
+
+_OVERALL = {
+    "auc_macro": ("Macro AUC", "Ranks each class above the rest; every class counts alike"),
+    "auc_weighted": ("Weighted AUC", "The same, with classes weighted by their size"),
+    "auc_pooled": ("Pooled AUC", "All classes in one curve; prevalence alone earns much of it"),
+    "ap_macro": ("Macro average precision", "Area under the precision-recall curve, averaged over classes"),
+    "ap_pooled": ("Pooled average precision", "All classes in one precision-recall curve"),
+    "accuracy": ("Accuracy", "Share of patients called correctly"),
+    "balanced_accuracy": ("Balanced accuracy", "Mean sensitivity of the classes"),
+    "f1_macro": ("Macro F1", "Harmonic mean of precision and recall, averaged over classes"),
+    "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
+    "calibration_slope": ("Calibration slope", "1 is ideal; below 1 is overconfident"),
+}
+_BY_CLASS = {
+    "auc": "AUC",
+    "sensitivity": "Sensitivity (recall)",
+    "specificity": "Specificity",
+    "precision": "Precision (PPV)",
+    "npv": "NPV",
+    "f1": "F1",
+}
+_CALIBRATION = {"brier": "Brier score", "calibration_slope": "Slope", "calibration_intercept": "Intercept"}
+_UNIT = (-0.01, 1.01)
+
+
+def class_parts(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]) -> list[Part]:
+    curves = _Curves(record, held_out, metrics)
+    rule = (
+        f"Each fold chose its threshold on its training patients: {record.threshold_rule.rstrip('.')}."
+        if record.threshold_rule
+        else "Each patient is called as her likeliest class."
+    )
+    mean = " Counts are means over the repeats." if len(held_out.passes) > 1 else ""
+    matrix = confusion(held_out)
+    counts = pd.DataFrame(matrix, pd.Index(record.classes, name="truth"), [f"called {c}" for c in record.classes])
+    return [
+        Part(
+            "Performance",
+            ["Every figure comes from patients whom the model had not seen. Brackets hold 95% intervals."],
+            [curves.roc(), curves.precision_recall()],
+            [_overall_table(record, metrics)],
+        ),
+        Part(
+            "Calls by class",
+            [rule],
+            [Picture("Confusion", _confusion_figure(matrix, record.classes), f"Shares are of each true class.{mean}")],
+            [
+                _class_table("Metrics by class", "Each class against the rest.", metrics, _BY_CLASS, ["ap"]),
+                Table("Confusion", counts, most_rows=0),
+            ],
+        ),
+        Part(
+            "Calibration and usefulness",
+            [],
+            [curves.calibration(), curves.decision()],
+            [
+                _class_table(
+                    "Calibration by class",
+                    "A slope of 1 and an intercept of 0 are ideal. An intercept above 0 means that the class is "
+                    "commoner than predicted.",
+                    metrics,
+                    _CALIBRATION,
+                )
+            ],
+        ),
+    ]
+
+
+def _overall_table(record: RunRecord, metrics: Mapping[str, Any]) -> Table:
+    data = pd.DataFrame(
+        [(key, *estimate_of(metrics, key), metrics["baseline"][key]) for key in _OVERALL],
+        columns=["metric", "value", "low", "high", "baseline"],
+    )
+    words = dict(_OVERALL)
+    if len(record.classes) == 2:
+        words["auc_macro"] = ("AUC", "Ranks a patient of one class above a patient of the other")
+        del words["auc_weighted"]  # It is the same number.
+    shown = pd.DataFrame(
+        [
+            (name, with_interval(estimate_of(metrics, key)), fixed(metrics["baseline"][key]), meaning)
+            for key, (name, meaning) in words.items()
+        ],
+        columns=["Metric", "Model", "Prevalence only", "What it measures"],
+    )
+    note = "The baseline knows nothing of a patient: it gives everyone the cohort's class shares."
+    return Table("Metrics", data, note, shown)
+
+
+def _class_table(
+    title: str, note: str, metrics: Mapping[str, Any], names: Mapping[str, str], saved_too: Sequence[str] = ()
+) -> Table:
+    data, shown = [], []
+    for name, summary in metrics["per_class"].items():
+        estimates = {key: estimate_of(summary, key) for key in [*names, *saved_too]}
+        data.append({"class": name, "patients": summary["n_patients"]} | as_columns(estimates))
+        texts = {heading: with_interval(estimates[key], 2) for key, heading in names.items()}
+        shown.append({"Class": name, "Patients": summary["n_patients"]} | texts)
+    return Table(title, pd.DataFrame(data), note, pd.DataFrame(shown), most_rows=len(data))
+
+
+class _Curves:
+    """One curve per class against the rest; of two classes, only the event's."""
+
+    def __init__(self, record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]) -> None:
+        self.n_patients = len(held_out.truth)
+        sides = {code: one_against_rest(held_out, code) for code in held_out.shown}
+        self.sides = [(code, case, scores) for code, (case, scores) in sides.items() if case.any() and not case.all()]
+        self.names = [shortened(outcome_of(record, name), 44) for name in record.classes]
+        self.summaries = [metrics["per_class"][name] for name in record.classes]
+
+    def _label(self, code: int, word: str, metric: str) -> str:
+        return f"{self.names[code]}: {word} {fixed(self.summaries[code][metric], 2)}"
+
+    def roc(self) -> Picture:
+        figure, axes = _unit_axes("1 − specificity", "Sensitivity")
+        entries = []
+        for index, (code, case, scores) in enumerate(self.sides):
+            entries.append((_curve(axes, index, *roc_curve(case, scores)[:2]), self._label(code, "AUC", "auc")))
+        add_legend(figure, [*entries, (_diagonal(axes), "Chance")])
+        return Picture("ROC curve", figure, "The nearer to the top left corner, the better the ranking.")
+
+    def precision_recall(self) -> Picture:
+        figure, axes = _unit_axes("Recall (sensitivity)", "Precision")
+        entries = []
+        for index, (code, case, scores) in enumerate(self.sides):
+            precision, recall, _ = precision_recall_curve(case, scores, drop_intermediate=True)
+            precision[-1] = precision[-2]  # With no patient called there is no precision.
+            line = _curve(axes, index, recall, precision, drawstyle="steps-post")
+            entries.append((line, self._label(code, "AP", "ap")))
+            axes.axhline(case.mean(), color=colour(index), linestyle=":", linewidth=1)
+        add_legend(figure, [*entries, (axes.plot([], [], ":", color=GREY)[0], "Prevalence")])
+        return Picture("Precision-recall curve", figure, "Guessing stays at the prevalence. AP is average precision.")
+
+    def calibration(self) -> Picture:
+        figure, axes = _unit_axes("Predicted probability", "Observed share")
+        entries = []
+        for index, (code, case, scores) in enumerate(self.sides):
+            bins = reliability(case, scores, self.n_patients)
+            axes.vlines(bins.predicted, bins.low, bins.high, color=colour(index), linewidth=1, alpha=0.5)
+            line = _curve(axes, index, bins.predicted, bins.observed, marker="o", markersize=3.5)
+            entries.append((line, self._label(code, "slope", "calibration_slope")))
+        add_legend(figure, [*entries, (_diagonal(axes), "Ideal")])
+        note = "Patients in equal groups by predicted probability. On the diagonal, 30% means 30 patients in 100."
+        return Picture("Calibration", figure, note)
+
+    def decision(self) -> Picture:
+        figure, axes = new_axes("Probability at which one would act", "Net benefit")
+        thresholds = np.arange(0, 0.955, 0.01)
+        entries = []
+        for index, (code, case, scores) in enumerate(self.sides):
+            entries.append((_curve(axes, index, thresholds, net_benefit(case, scores, thresholds)), self.names[code]))
+            for_all = net_benefit(case, np.ones(len(case)), thresholds)
+            axes.plot(thresholds, for_all, ":", color=colour(index), linewidth=1)
+        top = max((case.mean() for _, case, _ in self.sides), default=1)
+        axes.set(xlim=(0, 1), ylim=(-0.15 * top, 1.05 * top))
+        entries.append((axes.plot([], [], ":", color=GREY)[0], "Act for all"))
+        add_legend(figure, [*entries, (axes.axhline(0, color=GREY, linestyle="--", linewidth=1), "Act for none")])
+        note = "Acting on the model helps at the probabilities where its line is above acting for all and for none."
+        return Picture("Decision curve", figure, note)
+
+
+def _unit_axes(x: str, y: str) -> tuple[Figure, Axes]:
+    figure, axes = new_axes(x, y)
+    axes.set(xlim=_UNIT, ylim=_UNIT)
+    return figure, axes
+
+
+def _curve(axes: Axes, index: int, x: Floats, y: Floats, **style: Any) -> Artist:
+    return axes.plot(x, y, color=colour(index), linestyle=dashes(index), linewidth=1.6, **style)[0]
+
+
+def _diagonal(axes: Axes) -> Artist:
+    return axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1, zorder=1)[0]
+
+
+def _confusion_figure(matrix: Floats, classes: Sequence[str]) -> Figure:
+    size, names = len(classes), [shortened(name, 24) for name in classes]
+    longest = max(map(len, names))
+    width = min(max(1 + 0.08 * longest + 0.75 * size, HALF), FULL)
+    slanted = 0.08 * longest > (width - 1 - 0.08 * longest) / size
+    figure, axes = new_axes("Called", "Truth", width, min(1.4 + 0.5 * size, 9) + slanted * 0.04 * longest)
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-9)
+    edges = np.arange(size + 1) - 0.5
+    axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
+    axes.set_xticks(range(size), names, **({"rotation": 30, "ha": "right"} if slanted else {}))
+    axes.set_yticks(range(size), names)
+    axes.invert_yaxis()
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    for (row, column), share in np.ndenumerate(shares if size <= 15 else np.empty((0, 0))):
+        text = f"{matrix[row, column]:,.1f}".removesuffix(".0") + f"\n{share:.0%}"
+        axes.text(column, row, text, ha="center", va="center", size=FONT, color="white" if share > 0.6 else "black")
+    return figure
