@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.integrate import cumulative_trapezoid, quad
 from scipy.optimize import curve_fit
 
+from bctk.errors import BctError
 from bctk.imaging.volume import Volume
 from bctk_plugins.kinetics import Kinetics, models
 from tests.mri.exams import from_curves
@@ -156,3 +157,14 @@ def test_sequence_settings_come_from_options_when_the_files_lack_them():
     assert "--flip-angle-deg" in " ".join(lesion.notes)
     maps = dict(Kinetics(flip_angle_deg=15, arrival_s=12).maps(lesion))
     np.testing.assert_allclose(maps["tofts_ktrans"].array, 0.3, rtol=0.01)
+
+
+def test_a_measured_input_function_replaces_parkers(tmp_path):
+    lesion, path = tofts_exam(np.arange(-15, 300, 15.0)), tmp_path / "aif.csv"
+    measured = pd.DataFrame({"time_s": 60 * FINE[::10], "plasma_mM": 2 * PLASMA[::10]})
+    measured.to_csv(path, index=False, sep=";", decimal=",")
+    assert Kinetics(aif=path).extract(lesion)["tofts_ktrans_mean"] == pytest.approx(0.15, rel=0.02)
+    for table, message in ((measured / 60, "in seconds"), (measured.add_prefix("x"), "needs the columns")):
+        table.to_csv(path, index=False)
+        with pytest.raises(BctError, match=message):
+            Kinetics(aif=path).extract(lesion)

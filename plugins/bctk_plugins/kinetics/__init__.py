@@ -8,7 +8,7 @@ from bctk.arrays import Floats
 from bctk.errors import BctError
 from bctk.imaging.dce import FtvRule, choose_phases, functional_tumour_mask, key_signals, phase_seconds
 from bctk.imaging.lesion import Lesion
-from bctk.imaging.roi import Roi, box_region, finite_voxels, normal_gland, summarise
+from bctk.imaging.roi import Roi, finite_voxels, normal_gland, summarise
 from bctk.imaging.volume import Volume, bounding_region
 from bctk.plugin import CaseExtractor
 from bctk_plugins.kinetics import curves
@@ -98,8 +98,8 @@ class Kinetics(CaseExtractor):
 
     def _functional_tumour(self, lesion: Lesion) -> Roi:
         """Within the box, as the method prescribes; without a box, within the mask."""
-        grid = lesion.series().phases[0]
-        region = bounding_region(lesion.mask.array) if lesion.box is None else box_region(lesion)
+        grid = lesion.series().grid
+        region = bounding_region(lesion.mask.array) if lesion.box is None else lesion.box_region
         functional = np.zeros(grid.array.shape, dtype=bool)
         functional[region] = functional_tumour_mask(lesion, region, self.options)
         if lesion.box is None:
@@ -137,9 +137,10 @@ class Kinetics(CaseExtractor):
             names = ", ".join(_MODEL_NAMES[model] for model in options.models)
             text += f" Where the sampling in time allowed, each voxel was fitted by least squares ({names})."
         if set(options.models) - {"brix"}:
+            parker = f"Parker's at {options.dose:g} mmol/kg and a haematocrit of {options.haematocrit:g}"
             text += (
-                f" The input function was Parker's, at {options.dose:g} mmol/kg, a haematocrit of "
-                f"{options.haematocrit:g} and a relaxivity of {options.relaxivity:g}/mM/s."
+                f" The input function was {'measured' if options.aif else parker}, and the relaxivity "
+                f"{options.relaxivity:g}/mM/s."
             )
         return text
 

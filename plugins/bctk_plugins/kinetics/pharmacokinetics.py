@@ -5,9 +5,10 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, FilePath
 
 from bctk.arrays import Floats
+from bctk.errors import BctError
 from bctk.imaging.dce import phase_seconds
 from bctk.imaging.lesion import Lesion
 from bctk.imaging.roi import Roi, ratio
@@ -41,6 +42,8 @@ class ModelOptions(Options):
     """The repetition time in seconds, for images whose files do not give it."""
     relaxivity: float = Field(default=4.5, gt=0)
     """The contrast agent's r1, per mM per second."""
+    aif: FilePath | None = None
+    """A measured input function in place of Parker's: a table of `time_s` (after injection) and `plasma_mM`."""
     dose: float = Field(default=0.1, gt=0, le=1)
     """The dose in mmol/kg, which scales Parker's input function."""
     haematocrit: float = Field(default=0.42, ge=0, lt=1)
@@ -84,11 +87,29 @@ def fit_models(lesion: Lesion, roi: Roi, signal: Floats, options: ModelOptions) 
         if not finely_sampled:
             lesion.note(f"No Tofts fit: it needs a phase every {options.max_interval_s:g} s for the first 2 minutes.")
         elif (curves := _concentration(lesion, roi, relative, options)) is not None:
-            clock = np.arange(0, seconds[-1] - min(options.arrival_s or 0, -60) + 1, _INPUT_STEP_S) / 60
-            tofts = models.Tofts(clock, models.parker_blood(clock) * options.dose / 0.1 / (1 - options.haematocrit))
+            clock = np.arange(0, seconds[-1] - min(options.arrival_s or 0, -60) + 1, _INPUT_STEP_S)
+            tofts = models.Tofts(clock / 60, _plasma(clock, seconds[-1], options))
             for model in tofts_models:
                 fitted[model] = fit_voxels(model, partial(tofts.fit, extended=model != "tofts"), curves)
     return fitted
+
+
+def _plasma(clock_s: Floats, exam_end_s: float, options: ModelOptions) -> Floats:
+    if options.aif is None:
+        return models.parker_blood(clock_s / 60) * (options.dose / 0.1) / (1 - options.haematocrit)
+    from bctk.readers.tables import read_table, to_numbers
+
+    table = read_table(options.aif).rename(columns=str.lower)
+    columns = [to_numbers(table[name]) if name in table else None for name in ("time_s", "plasma_mm")]
+    if columns[0] is None or columns[1] is None or not np.isfinite(columns).all() or not np.any(columns[1] > 0):
+        raise BctError(f"--aif: {options.aif.name} needs the columns time_s and plasma_mM, with a number in every row.")
+    seconds, plasma = np.array(columns)[:, np.argsort(columns[0].to_numpy())]
+    if seconds[-1] < exam_end_s:
+        raise BctError(
+            f"--aif: {options.aif.name} ends at {seconds[-1]:g} s, before the exam's last phase at {exam_end_s:g} s. "
+            "Extend it, and give its times in seconds."
+        )
+    return np.interp(clock_s, seconds, plasma, left=0)
 
 
 def _concentration(lesion: Lesion, roi: Roi, relative: Floats, options: ModelOptions) -> Floats | None:

@@ -78,18 +78,6 @@ class Roi:
         return self.whole.crop(self.region).with_array(array)
 
 
-def box_region(lesion: Lesion) -> Region:
-    """The voxels of the case's box, within its image."""
-    if lesion.box is None:
-        raise BctError("The case has no box. Fill the sheet's `box` column with x0 y0 z0 x1 y1 z1.")
-    shape = lesion.series().phases[0].array.shape
-    low, high = np.sort(np.rint(lesion.box).astype(int).reshape(2, 3)[:, ::-1], axis=0)
-    if (low >= shape).any() or (high < 0).any():
-        raise BctError(f"The box lies outside the image of {'×'.join(map(str, shape[::-1]))} voxels. Correct `box`.")
-    z, y, x = map(slice, np.maximum(low, 0).tolist(), np.minimum(high + 1, shape).tolist())
-    return z, y, x
-
-
 def finite_voxels(lesion: Lesion, inside: Bools, images: Iterable[Array], source: str = "every image") -> Bools:
     """The voxels of `inside` that have a value in all the images. A few may lack one, but not most."""
     usable = inside.copy()
