@@ -161,7 +161,7 @@ def test_sequence_settings_come_from_options_when_the_files_lack_them():
 
 def test_a_measured_input_function_replaces_parkers(tmp_path):
     lesion, path = tofts_exam(np.arange(-15, 300, 15.0)), tmp_path / "aif.csv"
-    measured = pd.DataFrame({"time_s": 60 * FINE[::10], "plasma_mM": 2 * PLASMA[::10]})
+    measured = pd.DataFrame({"Time (s)": 60 * FINE[::10], "plasma_mM": 2 * PLASMA[::10]})
     measured.to_csv(path, index=False, sep=";", decimal=",")
     assert Kinetics(aif=path).extract(lesion)["tofts_ktrans_mean"] == pytest.approx(0.15, rel=0.02)
     for table, message in ((measured / 60, "in seconds"), (measured.add_prefix("x"), "needs the columns")):

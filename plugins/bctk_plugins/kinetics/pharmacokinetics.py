@@ -1,5 +1,6 @@
 """Decides which models an exam's sampling supports, and fits them to each voxel."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Literal
@@ -99,7 +100,7 @@ def _plasma(clock_s: Floats, exam_end_s: float, options: ModelOptions) -> Floats
         return models.parker_blood(clock_s / 60) * (options.dose / 0.1) / (1 - options.haematocrit)
     from bctk.readers.tables import read_table, to_numbers
 
-    table = read_table(options.aif).rename(columns=str.lower)
+    table = read_table(options.aif).rename(columns=lambda name: "_".join(re.findall("[a-z]+", name.lower())))
     columns = [to_numbers(table[name]) if name in table else None for name in ("time_s", "plasma_mm")]
     if columns[0] is None or columns[1] is None or not np.isfinite(columns).all() or not np.any(columns[1] > 0):
         raise BctError(f"--aif: {options.aif.name} needs the columns time_s and plasma_mM, with a number in every row.")
