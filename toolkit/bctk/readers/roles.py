@@ -32,10 +32,11 @@ _RELAPSE = (
     r"|(disease|event|metastasis) free|distant (metastas[ie]s|mets?)"
 )
 _SPAN = r"time|t|days?|weeks?|months?|mos?|years?|yrs?|duration|interval"
+_RADIOMIC = r"glcm|glrlm|glszm|gldm|gldzm|ngtdm|ngldm|firstorder|original shape\w*|haralick|wavelet|tspm|tscm|tsfos"
 _SCAN = (
-    r"glcm|glrlm|glszm|gldm|gldzm|ngtdm|ngldm|firstorder|shape2d|lbp|haralick|wavelet|tspm|tscm|tsfos"
+    rf"{_RADIOMIC}|d?lbp|d?hog|texture|solidity|elongation|compactness|irregularity|spiculation|axis length"
     r"|enhanc\w*|wash ?(in|out)|uptake|time to peak|ser|ftv|bpe|adc|ktrans|kep|sphericity|entropy|kurtosis|skewness"
-    r"|autocorrelation|homogeneity\d?|dissimilarity|cluster (prominence|shade|tendency)|postcon|fgt|tissue t1"
+    r"|autocorrelation|homogeneity\d?|dissimilarity|cluster (prominence|shade|tendency)|post ?con|fgt|tissue t1"
 )
 _LATER = r"post|after|following|residual|final|late|later|end|eot|second|subsequent|change|delta|pch|yp?[tnm]|ypstage"
 
@@ -60,10 +61,10 @@ _TELLING: list[tuple[str, Column]] = [
     (_RELAPSE, _outcome("relapse")),
     (r"events?|censor\w*|cens|^status$|^fustat$", _outcome("event")),
     (r"pcr|p cr|rcb|respon\w+|recist|miller payne|residual|yp ?[tnm]\w{0,3}|ypstage", _outcome("response")),
-    (r"histolog\w* (sub ?)?type", _feature("histology", "pathology")),
+    (r"histolog\w* (sub ?)?type|icd o 3 histology", _feature("histology", "pathology")),
     (r"pam ?50|claudin|intrinsic|int ?clust\w*|integrative cluster", _outcome("subtype", modality="genomic")),
     (r"(three|3) ?gene|scmod\d|scmgene|ic10|tnbc ?type|tnbc \w+ \d ?class", _outcome("subtype", modality="genomic")),
-    (r"^bp\b.*\b(her2|hr|immune)|^rps \d|^drd immune|i spy2 subtypes?", _outcome("subtype", RECEPTORS)),
+    (r"^bp\b.*\b(her2|hr|immune)|^rps \d|^drd immune|her2 \d state|i spy2 subtypes?", _outcome("subtype", RECEPTORS)),
     (r"blue ?print|^bp sub ?type|^(immune|drd)$|^(basal|luminal|her2) index$", _outcome("subtype", modality="genomic")),
     (r"(mol|molecular|receptor|ihc|surrogate|clinical|hr|her2) (sub ?types?|group)", _outcome("subtype", RECEPTORS)),
     (r"tnbc|triple neg\w*|^tn$|(hr|er|pr) her2|st gallen|luminal|^lum ?[ab]$", _outcome("subtype", RECEPTORS)),
@@ -71,7 +72,7 @@ _TELLING: list[tuple[str, Column]] = [
     (r"^(final |pathologic\w* )?(diagnosis|dx)$|^classification$|^(is )?(malignan\w+|benign)$", _outcome("diagnosis")),
     (r"^(label|target|class|outcome|truth|ground truth|y)$|outcome", _outcome("label")),
     (
-        r"\w*therap\w+|treat\w*|tx|trt\w*|rx|chemo\w*|\w*adjuvant|nact?|radiation|irradiat\w+|rt|xrt|arm|regimen|drugs?"
+        r"\w*therap\w+|treat\w*|tx|trt\w*|rx|chemo(?!kine)\w*|\w*adjuvant|nact?|radiation|irradiat\w+|rt|xrt|arm|regimen|drugs?"
         r"|dose|cycles?|medications?|endocrine|tamoxifen|trastuzumab|herceptin|pertuzumab|taxanes?|paclitaxel"
         r"|anthracyclines?|aromatase|surg\w+|\w+ectomy|bcs|re ?excision|resection|operation|alnd|slnb|margin status"
         r"|^hormon(e|al)$|^ht$",
@@ -79,11 +80,11 @@ _TELLING: list[tuple[str, Column]] = [
     ),
     (r"ids?|uuid|barcode|mrn|\w{2,}(?<=patient)id|(case|sample|subject|tissue|study)id|accession", _context("id")),
     (r"file ?name|path$|^(image|mask|series|dataset|notes?|comments?)$", _context("record")),
-    (r"^(anatomic|tumor|primary)\b.*\b(site|subdivision)$|^icd o 3 site$", _feature("location", "clinical")),
+    (r"^(anatomic|tumor|primary)\b.*\b(site|subdivision)$|icd o 3 site", _feature("location", "clinical")),
     (r"^site$|(source|study|trial) site|cent(er|re)$|hospital|institution|cohort|batch|plate|^study", _context("site")),
-    (r"date|dob|(dx|diagnosis) year|year of|^year$|days to|^visit$|time ?point", _context("date")),
+    (r"date|dob|(dx|diagnosis) year|year of|^year$|days to|^visit$|^time ?point$", _context("date")),
     (
-        r"consent|form|collection|freeze|pan ?can\w*|edition|version|project|verification|number of samples"
+        r"consent|form|collection|freeze|pan ?can\w*|staging edition|version|project|verification|number of samples"
         r"|sample (type|count)|somatic status|metastasis site|metastatic (site|tumor)|^fold$|^split$",
         _context("record"),
     ),
@@ -276,7 +277,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 
 _TELLING_RULES = [(_compile(pattern), column) for pattern, column in _TELLING]
 _FEATURE_RULES = [(_compile(pattern), column) for pattern, column in _FEATURES]
-_SCAN_RULE, _LATER_RULE = _compile(_SCAN), _compile(_LATER)
+_RADIOMIC_RULE, _SCAN_RULE, _LATER_RULE = _compile(_RADIOMIC), _compile(_SCAN), _compile(_LATER)
 _ANY_RULE = _compile("|".join([_SCAN, *(pattern for pattern, _ in _TELLING + _FEATURES)]))
 
 
@@ -289,11 +290,17 @@ def words_of(name: str) -> str:
 @cache
 def recognise(name: str) -> Column:
     """The role of a column with this name. An unknown name is a feature not known to precede the outcome."""
-    words = words_of(name)
+    # Capitals may start words, as in `ERStatus`, or not, as in `TNBCtype`.
+    spellings = dict.fromkeys((words_of(name), words_of(name.lower())))
+    return next((column for column in map(_judge, spellings) if column is not UNRECOGNISED), UNRECOGNISED)
+
+
+def _judge(words: str) -> Column:
     if not _ANY_RULE.search(words):
         return UNRECOGNISED
     telling = next((column for rule, column in _TELLING_RULES if rule.search(words)), None)
-    if _SCAN_RULE.search(words) and (telling is None or telling.concept in ("acquisition", "id")):
+    # GLCM has a feature called Id.
+    if _SCAN_RULE.search(words) and (telling is None or (telling.concept == "id" and _RADIOMIC_RULE.search(words))):
         later = _LATER_RULE.search(re.sub(r"\bpost ?con\w*", "", words))
         return Column(modality="radiology", at_diagnosis=not later)
     if telling is not None:

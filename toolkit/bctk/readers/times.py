@@ -32,7 +32,7 @@ def parse_times(series: pd.Series, date_format: str | None = None) -> tuple[Floa
     text = pd.Series(as_text(from_series(series)).to_numpy(zero_copy_only=False), series.index, name=series.name)
     if text.isna().any():
         raise BctError(
-            f"{_place(text, text.index[text.isna()][0])} is blank. Every row needs a time; fill it in or remove it."
+            f"{_place(text, text.index[text.isna()][0])} the time is blank. Every row needs a time; fill it in or remove it."
         )
     codes, _ = pd.factorize(text)
     times, axis = _parse_distinct(text.drop_duplicates(), date_format)
@@ -54,13 +54,20 @@ def looks_like_date(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in (_YEAR_FIRST, _YEAR_LAST, _MONTH_NAMED))
 
 
+def numbers_are_dates(numbers: Floats, name: str) -> bool:
+    """Whether a column named for dates holds a spreadsheet's day numbers, or digits such as 20200314."""
+    named = re.search(r"date|dob", name, re.I) and "day" not in name.lower()
+    serial, compact = (numbers > 10_000) & (numbers < 60_000), (numbers > 19e6) & (numbers < 21e6) & (numbers % 1 == 0)
+    return bool(named and (serial.all() or compact.all()))
+
+
 def _place(text: pd.Series, row: object) -> str:
-    return "The time" if text.name is None else f"Column {text.name!r}, row {row}:"
+    return "Cannot read a time:" if text.name is None else f"Column {text.name!r}, row {row}:"
 
 
 def _parse_distinct(text: pd.Series, date_format: str | None) -> tuple[Floats, TimeAxis]:
     name = str(text.name or "").lower()
-    if date_format:
+    if date_format and not text.str.fullmatch(r"\d{4}-\d\d-\d\d.*").all():
         return _to_days(text, text, date_format), "date"
     if any(map(looks_like_date, text)):
         return _to_days(text, _year_first(text), "mixed"), "date"
@@ -69,7 +76,7 @@ def _parse_distinct(text: pd.Series, date_format: str | None) -> tuple[Floats, T
     numbers = as_numbers(from_series(text), None, f"Column {text.name!r}")
     if numbers is None or np.isnan(numbers).any():
         return _parse_labels(text)
-    if "date" in name and "day" not in name and ((numbers > 20_000) & (numbers < 60_000)).all():
+    if numbers_are_dates(numbers, name):
         return numbers - _SPREADSHEET_EPOCH, "date"
     few = np.isin(numbers, np.arange(_MOST_UNNAMED_VISITS + 1)).all()
     return numbers, "visit" if "day" not in name and (few or _VISIT_NAME.search(name)) else "days"
@@ -81,10 +88,10 @@ def _parse_labels(text: pd.Series) -> tuple[Floats, TimeAxis]:
         return np.array([_VISIT_WORDS[word] for word in words], dtype=float), "visit"
     labels = [_LABEL.fullmatch(word) for word in words]
     prefix = next((label[1] for label in labels if label), None)
-    for row, word, label in zip(text.index, words, labels, strict=True):
+    for (row, cell), word, label in zip(text.items(), words, labels, strict=True):
         if word != "baseline" and (not label or label[1] != prefix):
             raise BctError(
-                f"{_place(text, row)} {text[row]!r} is not a time like the others. "
+                f"{_place(text, row)} {cell!r} is not a time like the others. "
                 "Use dates (2020-03-14), days (42) or visits (T0, T1) throughout."
             )
     numbers = np.array([label[2] if label else 0 for label in labels], dtype=float)
@@ -96,19 +103,19 @@ def _year_first(text: pd.Series) -> pd.Series:
     for row, cell in text.items():
         if not looks_like_date(cell):
             raise BctError(f"{_place(text, row)} {cell!r} is not a date like the others. Write it as 2020-03-14.")
-    found = {row: parts for row, cell in text.items() if (parts := _YEAR_LAST.fullmatch(cell))}
-    day_first, month_first = (any(int(parts[at]) > 12 for parts in found.values()) for at in (1, 2))
-    unsure = [row for row, parts in found.items() if int(parts[1]) != int(parts[2])]
+    found = {at: parts for at, cell in enumerate(text) if (parts := _YEAR_LAST.fullmatch(cell))}
+    day_first, month_first = (any(int(parts[part]) > 12 for parts in found.values()) for part in (1, 2))
+    unsure = [at for at, parts in found.items() if int(parts[1]) != int(parts[2])]
     if unsure and day_first == month_first:
         raise BctError(
-            f"{_place(text, unsure[0])} {text[unsure[0]]!r} could have the day or the month first, and the other "
-            "dates do not settle it. Write dates as 2020-03-14, or give a --date-format such as %d/%m/%Y."
+            f"{_place(text, text.index[unsure[0]])} {text.iloc[unsure[0]]!r} could have the day or the month first, "
+            "and the other dates do not settle it. Write dates as 2020-03-14, or give a --date-format such as %d/%m/%Y."
         )
     ordered = text.copy()
-    for row, parts in found.items():
+    for at, parts in found.items():
         day, month = (parts[1], parts[2]) if day_first else (parts[2], parts[1])
         year = parts[3] if len(parts[3]) == 4 else ("19" if int(parts[3]) > 68 else "20") + parts[3]
-        ordered[row] = f"{year}-{month:0>2}-{day:0>2} {parts[4] or ''}".strip()
+        ordered.iloc[at] = f"{year}-{month:0>2}-{day:0>2} {parts[4] or ''}".strip()
     return ordered
 
 
@@ -120,8 +127,8 @@ def _to_days(text: pd.Series, ordered: pd.Series, date_format: str) -> Floats:
     # The lenient parser would take the 13 of 2020-13-01 for the day.
     bad = moments.isna() | (ordered.str.match(r"\d{4}\D(1[3-9]|[2-9]\d)\D") & (date_format == "mixed"))
     if bad.any():
-        row = text.index[bad][0]
+        at = int(bad.argmax())
         expected = "a real date" if date_format == "mixed" else f"a date like {date_format}"
-        raise BctError(f"{_place(text, row)} {text[row]!r} is not {expected}.")
+        raise BctError(f"{_place(text, text.index[at])} {text.iloc[at]!r} is not {expected}.")
     days: Floats = ((moments - _EPOCH) / pd.Timedelta(days=1)).to_numpy()
     return days

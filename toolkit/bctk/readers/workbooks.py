@@ -20,7 +20,7 @@ def read_workbook(path: Path, sheet: str | int | None) -> list[list[str]]:
     try:
         _check_size(path)
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         name = _find_data_sheet(book, path) if sheet is None else _find_named_sheet(book.sheet_names, str(sheet), path)
         rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
