@@ -31,9 +31,7 @@ def parse_times(series: pd.Series, date_format: str | None = None) -> tuple[Floa
     """
     text = pd.Series(as_text(from_series(series)).to_numpy(zero_copy_only=False), series.index, name=series.name)
     if text.isna().any():
-        raise BctError(
-            f"{_place(text, text.index[text.isna()][0])} the time is blank. Every row needs a time; fill it in or remove it."
-        )
+        raise BctError(f"{_place(text, text.index[text.isna()][0])} the time is blank. Fill it in, or remove the row.")
     codes, _ = pd.factorize(text)
     times, axis = _parse_distinct(text.drop_duplicates(), date_format)
     return times[codes], axis

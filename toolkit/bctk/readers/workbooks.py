@@ -20,9 +20,9 @@ def read_workbook(path: Path, sheet: str | int | None) -> list[list[str]]:
     try:
         _check_size(path)
         with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(file)
         name = _find_data_sheet(book, path) if sheet is None else _find_named_sheet(book.sheet_names, str(sheet), path)
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise BctError(f"Cannot read {path} as a workbook: {error}. Save it again as XLSX or CSV.") from None
     return [[cell if isinstance(cell, str) else _text(cell) for cell in row] for row in rows]
@@ -61,7 +61,7 @@ def _find_data_sheet(book: CalamineWorkbook, path: Path) -> str:
     candidates = [name for name in shown if not _NOT_DATA.search(name)] or shown or book.sheet_names
     if len(candidates) == 1:
         return candidates[0]
-    sheets = (book.get_sheet_by_name(name) for name in candidates)
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates)
     chosen = next((sheet.name for sheet in sheets if sheet.height > 1 and sheet.width > 1), candidates[0])
     log.info("%s has the sheets %s; reading %r.", path.name, ", ".join(shown), chosen)
     return chosen
