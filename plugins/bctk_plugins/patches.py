@@ -169,5 +169,5 @@ def _key_slice(lesion: Lesion, areas: Array, slices: Array, axis: int, reversed_
     if lesion.line is None:
         largest = np.flatnonzero(areas == areas.max())
         return int(largest[len(largest) // 2])
-    marked = lesion.line_ends[:, axis].mean()
+    marked = (lesion.line[2 - axis] + lesion.line[5 - axis]) / 2
     return int(np.abs(slices - (marked if reversed_length is None else reversed_length - 1 - marked)).argmin())

@@ -86,7 +86,8 @@ def test_fine_tuning_changes_only_the_last_stages_and_no_other_fold(tiny):
     plugin, training = Cnn(CPU, **tiny, views=0, steps=5, unfreeze=1, epochs=1), Training.of(*cohort(8))
     first, second = (state["backbone"] for state in plugin.fit_many([training, training]))
     pretrained = load_file(tiny["weights"])
-    changed = [name for name, array in first["weights"].items() if (array != pretrained[name].numpy()).any()]
+    floats = {name: array for name, array in first["weights"].items() if array.dtype.kind == "f"}
+    changed = [name for name, array in floats.items() if (array != pretrained[name].numpy()).any()]
     assert "conv_head.weight" in changed
     assert all(name.startswith(("blocks.4", "conv_head", "bn2")) and "running" not in name for name in changed)
     assert first["digest"] == second["digest"]
