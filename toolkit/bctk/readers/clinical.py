@@ -135,10 +135,15 @@ class _Reading:
                     )
                 )
             except BctError as error:
-                in_use = column.role == "outcome" or column.at_diagnosis or (only_features and not column.concept)
+                # A few stray cells must not cost a model a column. One that is mostly blank is a column of remarks.
+                filled = as_text(cells).null_count < len(cells) / 2
+                in_use = column.role == "outcome" or (filled and (column.at_diagnosis or only_features))
                 if name in wanted and (in_use or not isinstance(error, StrayTextError)):
                     raise
-                values, column = merge_levels(cells), column.model_copy(update={"role": "context"})
+                values, column = (
+                    merge_levels(cells),
+                    column.model_copy(update={"role": "context", "at_diagnosis": False}),
+                )
                 self.notes += [f"{name} mixes numbers and text, so it is kept as context."] * (name in wanted)
             if pd.isna(values).all():
                 continue

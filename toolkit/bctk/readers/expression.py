@@ -38,7 +38,7 @@ _GENE_LIKE = re.compile(
     r"|ESR1|PGR|ERBB\d|MKI67|TP53|BRCA\d|GATA\d|EGFR|MYC|PIK3.*|PTEN|AURK.|BIRC\d|GAPDH|ACTB|A1BG|A2M.*|TOP2A|GRB7"
 )
 _SAMPLE_LIKE = re.compile(r"TCGA\W.*|GSM\d+|[SED]RR\d+|(SAMPLE|PATIENT|CASE|TUMOU?R|MB|PT|[SPT])[\W_]?\d+", re.I)
-_NOT_GENES = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)")
+_NOT_GENES = re.compile(r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:(grand )?totals?|sum|mean|average)")
 # Genes whose symbols are also names of clinical columns.
 _AMBIGUOUS_SYMBOLS = re.compile(r"HR|PGR|MIB1|RPS\d+\w*")
 _NAMES_JUDGED = 500
@@ -83,6 +83,8 @@ def read_expression(
             patient_of = dict(zip(normalise_samples(samples), row_names.iloc[:, 1], strict=True))
     matrix = _stack(parts, transposed=in_rows)
 
+    if names.str.fullmatch(r"-?\d*\.\d*[1-9]\d*").any():
+        raise BctError(f"{label} has measurements where gene names should be: {some_of(names)}. See --id.")
     if not (real := _are_genes(names.tolist(), in_rows and not options.columns, notes)).all():
         matrix, names = matrix[:, real], names[real]
     matrix, samples = _tumour_samples(matrix, samples, label, notes)
@@ -130,7 +132,7 @@ def _label_columns(sheet: Sheet, options: ExpressionOptions, in_rows: bool, by_p
         return [sample, patient] if sample and patient else [find_id_column(sheet)]
     symbols = None if by_probe else symbol_column(sheet.names[:10])
     other = next((name for name in sheet.names[:3] if name != symbols and _ANNOTATION.fullmatch(words_of(name))), None)
-    return [symbols, other or sheet.names[0]] if symbols else sheet.names[:1]
+    return [symbols, other or symbols] if symbols else sheet.names[:1]
 
 
 def _is_clinical(name: str) -> bool:

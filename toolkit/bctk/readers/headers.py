@@ -108,7 +108,8 @@ def _count_note_rows(header: Row, rows: Sequence[Row]) -> int:
         words = sum(map(is_word, under_numbers))
         unnamed = row[0] in ("", "-", header[0]) or row[0][0] in "(["
         units = words == len(under_numbers) > 1 and not any(re.search(r"^\W*\d", cell) for cell in under_numbers)
-        if any(map(is_number, row)) or not (words and (unnamed or units)):
+        dashes = unnamed and not any(map(is_word, row))
+        if any(map(is_number, row)) or not (dashes or (words and (unnamed or units))):
             return count
     return 0
 
