@@ -37,7 +37,7 @@ class Diffusion(CaseExtractor):
 
     def extract(self, lesion: Lesion) -> dict[str, float]:
         gland = normal_gland(lesion, lesion.mask)
-        features = {}
+        features: dict[str, float] = {}
         for name, (in_lesion, in_gland) in self._adc(lesion, Roi.around(lesion.mask), gland).items():
             features |= summarise(name, in_lesion) | summarise(f"gland_{name}", in_gland, ("mean", "sd"))
             means = np.array([features[f"{name}_mean"], features[f"gland_{name}_mean"]])

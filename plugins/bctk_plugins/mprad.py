@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, field_validator
 
-from bctk.arrays import Array, Floats, Ints
+from bctk.arrays import Array, Ints
 from bctk.errors import BctError
 from bctk.imaging.compiled import announce_compiling
 from bctk.imaging.dce import PhaseRule, choose_phases
@@ -124,7 +124,7 @@ class Mprad(CaseExtractor):
 
 def tspm_features(signatures: Array, bins: int) -> dict[str, float]:
     """The features of the joint histogram of channels × voxels levels, which count from 0."""
-    cells = np.zeros(signatures.shape[1], dtype=np.intp)
+    cells: Ints = np.zeros(signatures.shape[1], dtype=np.intp)
     for channel in signatures:
         cells = _split_cells(cells, channel, bins)
     counts = np.bincount(cells)
@@ -156,6 +156,6 @@ def _split_cells(cells: Ints, channel: Array, bins: int) -> Ints:
     return np.unique(finer, return_inverse=True)[1] if finer.max() > max(len(finer), _SIGNATURE_CELLS) else finer
 
 
-def _entropy(shares: Floats) -> float:
+def _entropy(shares: Array) -> float:
     present = shares[shares > 0]
     return float(present @ np.log2(1 / present))

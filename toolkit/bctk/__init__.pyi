@@ -1,5 +1,6 @@
 from .api.check import check as check
 from .api.compare import compare as compare
+from .api.demo import demo as demo
 from .api.import_files import import_cbioportal as import_cbioportal
 from .api.import_files import import_expression as import_expression
 from .api.import_files import import_mutations as import_mutations

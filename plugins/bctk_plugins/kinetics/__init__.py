@@ -112,10 +112,10 @@ class Kinetics(CaseExtractor):
         voxel_cm3 = float(np.prod(functional.whole.spacing)) / 1000
         ser = curves.signal_enhancement_ratio(s0, s1, s2)
         has_late = choose_phases(lesion, self.options).late is not None
-        counts = {"persistent": np.sum(ser < 0.9), "washout": np.sum((ser > 1.1) | (s2 <= s0))}
+        counts = {"persistent": int(np.sum(ser < 0.9)), "washout": int(np.sum((ser > 1.1) | (s2 <= s0)))}
         counts["plateau"] = len(ser) - sum(counts.values())
         return {"ftv_voxels": len(ser), "ftv_cm3": len(ser) * voxel_cm3} | {
-            f"ftv_{name}_cm3": float(counts[name]) * voxel_cm3 if has_late else np.nan for name in curves.CURVE_TYPES
+            f"ftv_{name}_cm3": counts[name] * voxel_cm3 if has_late else np.nan for name in curves.CURVE_TYPES
         }
 
     def _gland_enhancement(self, lesion: Lesion, mask: Volume) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-from bctk.arrays import Bools, Floats
+from bctk.arrays import Array, Bools, Floats
 from bctk.imaging.roi import ratio
 
 INITIAL_RISES = ("slow", "medium", "fast")
@@ -44,7 +44,7 @@ def fractions(grades: Floats, names: tuple[str, ...]) -> dict[str, float]:
 def hot_spots(inside: Bools, s0: Floats, s1: Floats, s2: Floats) -> dict[str, float]:
     """The peak and the most suspicious of the curves averaged over each voxel's 3 × 3 × 3 part of the lesion."""
 
-    def total(values: Floats) -> Floats:
+    def total(values: Array) -> Floats:
         image = np.zeros(inside.shape)
         image[inside] = values
         summed: Floats = 27 * uniform_filter(image, 3, mode="constant")[inside]
@@ -92,7 +92,7 @@ def curve_timing(percent: Floats, seconds: Floats | None) -> dict[str, float]:
         # Without an injection time the first rise took an unknown time.
         wash_in = ratio(np.diff(percent), np.diff(minutes)).max()
         wash_out = (percent[peak] - percent[-1]) / (minutes[-1] - minutes[peak]) if peak + 1 < len(percent) else 0
-        area = ratio(np.trapezoid(percent, minutes), minutes[-1] - minutes[0])
+        area = float(ratio(np.asarray(np.trapezoid(percent, minutes)), minutes[-1] - minutes[0]))
     return {
         "curve_peak_enhancement": float(percent[peak]),
         "curve_time_to_peak_s": float(time_to_peak),

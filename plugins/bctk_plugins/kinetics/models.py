@@ -17,9 +17,11 @@ from bctk.arrays import Floats
 _TOFTS_KEP = np.geomspace(0.005, 20, 128)
 _BRIX_KEP = (0.05, 20.0)
 _BRIX_KEL = (-0.2, 1.0)
+_BRIX_KEL_STARTS = (-0.2, -0.12, -0.06, -0.02, 0.02, 0.06, 0.12, 0.2, 0.3, 0.45, 0.7, 1.0)
 _BRIX_STEPS = 12
 # Small enough that a chunk's table of scores stays in the processor's cache.
 _CHUNK = 512
+_TINY = float(np.finfo(float).tiny)
 
 
 class Fit(NamedTuple):
@@ -85,7 +87,7 @@ def _fit_tofts(curves: Floats, shapes: Floats, plasma: Floats | None) -> Floats:
         _, ktrans, kep, misfit = _best_shape(curves, shapes)
         return np.array([ktrans, kep, np.zeros_like(kep), misfit])
     # Taking the plasma term out of curves and shapes alike leaves the standard model's problem.
-    weights = plasma / max(plasma @ plasma, np.finfo(float).tiny)
+    weights = plasma / max(float(plasma @ plasma), _TINY)
     in_curves, in_shapes = curves @ weights, shapes @ weights
     position, ktrans, kep, misfit = _best_shape(
         curves - np.outer(in_curves, plasma), shapes - np.outer(in_shapes, plasma)
@@ -98,18 +100,18 @@ def _fit_tofts(curves: Floats, shapes: Floats, plasma: Floats | None) -> Floats:
 
 def _best_shape(curves: Floats, shapes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Each curve's fractional position in the table, Ktrans, kep and misfit."""
-    norms = np.maximum(np.einsum("kt,kt->k", shapes, shapes), np.finfo(float).tiny)
+    norms = np.maximum(np.einsum("kt,kt->k", shapes, shapes), _TINY)
     free = curves @ (shapes.T / norms)
     bounded = np.clip(free, 0, _TOFTS_KEP)
     explained = bounded * (2 * free - bounded) * norms
     peak = np.clip(explained.argmax(axis=1), 1, len(shapes) - 2)
     below, at, above = np.take_along_axis(explained, peak[:, None] + [-1, 0, 1], axis=1).T
-    bend = np.maximum(2 * at - below - above, np.abs(above - below) / 2 + np.finfo(float).tiny)
+    bend = np.maximum(2 * at - below - above, np.abs(above - below) / 2 + _TINY)
     position = peak + (above - below) / (2 * bend)
 
     kep = _TOFTS_KEP[0] * (_TOFTS_KEP[1] / _TOFTS_KEP[0]) ** position
     shape = _between_rows(shapes, position)
-    ktrans = np.clip(_dot(curves, shape) / np.maximum(_dot(shape, shape), np.finfo(float).tiny), 0, kep)
+    ktrans = np.clip(_dot(curves, shape) / np.maximum(_dot(shape, shape), _TINY), 0, kep)
     residuals = curves - ktrans[:, None] * shape
     return position, ktrans, kep, _dot(residuals, residuals)
 
@@ -117,12 +119,10 @@ def _best_shape(curves: Floats, shapes: Floats) -> tuple[Floats, Floats, Floats,
 def fit_brix(minutes: Floats, enhancement: Floats) -> Fit:
     """Fit S / S0 − 1 = A·kep·(exp(−kel·t) − exp(−kep·t)) / (kep − kel), with A ≥ 0 and kep ≥ kel."""
     minutes = np.maximum(minutes, 0)
-    kep, kel = np.meshgrid(
-        np.geomspace(*_BRIX_KEP, 16), np.sinh(np.linspace(*np.arcsinh(np.multiply(_BRIX_KEL, 10)), 12)) / 10
-    )
+    kep, kel = np.meshgrid(np.geomspace(*_BRIX_KEP, 16), _BRIX_KEL_STARTS)
     starts = np.array([np.log(kep[kep > kel]), kel[kep > kel]])
     shapes = _brix_shape(minutes, starts)
-    shapes /= np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), np.finfo(float).tiny)
+    shapes /= np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), _TINY)
     amplitude, kep, kel, misfit = _in_chunks(
         lambda part: _refine_brix(minutes, part, starts[:, (part @ shapes.T).argmax(axis=1)]), enhancement
     )
@@ -145,7 +145,7 @@ def _refine_brix(minutes: Floats, curves: Floats, rates: Floats) -> Floats:
 
     def solve(rates: Floats) -> tuple[Floats, Floats]:
         shape = _brix_shape(minutes, rates)
-        amplitude = np.maximum(_dot(curves, shape), 0) / np.maximum(_dot(shape, shape), np.finfo(float).tiny)
+        amplitude = np.maximum(_dot(curves, shape), 0) / np.maximum(_dot(shape, shape), _TINY)
         return amplitude, curves - amplitude[:, None] * shape
 
     lowest, highest = np.array([np.log(_BRIX_KEP), _BRIX_KEL]).T[:, :, None]

@@ -101,10 +101,11 @@ def _plasma(clock_s: Floats, exam_end_s: float, options: ModelOptions) -> Floats
     from bctk.readers.tables import read_table, to_numbers
 
     table = read_table(options.aif).rename(columns=lambda name: "_".join(re.findall("[a-z]+", name.lower())))
-    columns = [to_numbers(table[name]) if name in table else None for name in ("time_s", "plasma_mm")]
-    if columns[0] is None or columns[1] is None or not np.isfinite(columns).all() or not np.any(columns[1] > 0):
+    columns = [to_numbers(table[name]) for name in ("time_s", "plasma_mm") if name in table]
+    numbers = np.array([column for column in columns if column is not None])
+    if len(numbers) < 2 or not np.isfinite(numbers).all() or not np.any(numbers[1] > 0):
         raise BctError(f"--aif: {options.aif.name} needs the columns time_s and plasma_mM, with a number in every row.")
-    seconds, plasma = np.array(columns)[:, np.argsort(columns[0].to_numpy())]
+    seconds, plasma = numbers[:, np.argsort(numbers[0])]
     if seconds[-1] < exam_end_s:
         raise BctError(
             f"--aif: {options.aif.name} ends at {seconds[-1]:g} s, before the exam's last phase at {exam_end_s:g} s. "

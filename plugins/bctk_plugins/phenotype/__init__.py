@@ -129,7 +129,7 @@ class Phenotype(CaseExtractor):
 
 
 def _enhancement(signals: Sequence[Floats]) -> dict[str, float]:
-    features = {}
+    features: dict[str, float] = {}
     for later, earlier in ((1, 0), (2, 0), (2, 1)):
         change = ratio(signals[later] - signals[earlier], signals[earlier])
         features |= summarise(f"voxel_enhancement_s{later}_s{earlier}", change, ("mean", "sd", "max"))

@@ -78,7 +78,7 @@ def _clinical(random: np.random.Generator, patients: Array, traits: Floats) -> p
         result = np.where(trait + random.normal(0, 0.8, PATIENTS) > 0, "Positive", "Negative")
         return np.where(random.random(PATIENTS) < untested, "", result)
 
-    to_relapse = random.exponential(150 * np.exp(-1.1 * aggressiveness))
+    to_relapse = random.exponential(260 * np.exp(-1.1 * aggressiveness))
     followed = random.uniform(48, 120, PATIENTS)
     return pd.DataFrame(
         {
@@ -134,7 +134,7 @@ def _exam(random: np.random.Generator, traits: Floats) -> tuple[list[Array], Boo
     tumour, core = expit(depth / 0.05), expit((depth - 0.5) / 0.08)
     peak = (1.5 + 0.15 * her2) * (1 + 0.12 * field(1.5)) * (1 - 0.7 * expit(-hormone) * core)
     uptake = 0.9 * np.exp(0.3 * aggressiveness + 0.2 * field(2))
-    washout = 0.03 + 0.025 * aggressiveness
+    washout = 0.045 + 0.025 * aggressiveness
 
     before = 300 + 25 * field(2)
     phases = []
