@@ -41,6 +41,9 @@ def shared(*names: str) -> Callable[[F], F]:
     return decorate
 
 
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an earlier output.")
+
+
 def given(**values: Any) -> dict[str, Any]:
     """Only what the user set, so that defaults stand in one place."""
     return {name: value for name, value in values.items() if value is not None and value != ()}
@@ -167,6 +170,17 @@ def show(table: Any) -> None:
     widths = [min(max(map(len, column)), widest) for column in zip(*lines, strict=True)]
     text = ("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) for line in lines)
     click.echo("\n".join(line.rstrip() for line in text))
+
+
+def show_metrics(metrics: Mapping[str, Any]) -> None:
+    """The headline numbers, each with its interval and baseline."""
+    names = {"auc_macro": "macro AUC", "ap_macro": "macro AP", "accuracy": "accuracy", "c_index": "C-index"}
+    for key, name in names.items():
+        if metrics.get(key) is not None:
+            low, high = metrics["intervals"].get(key) or (None, None)
+            interval = "" if low is None or high is None else f"  95% CI {low:.3f} to {high:.3f}"
+            baseline = metrics["baseline"].get(key)
+            click.echo(f"  {name:<10}{metrics[key]:.3f}{interval}" + (f"  baseline {baseline:.3f}" if baseline else ""))
 
 
 def _cell(value: Any) -> str:

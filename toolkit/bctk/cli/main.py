@@ -1,6 +1,8 @@
 """The `bct` command: finds subcommands, and turns users' mistakes into messages."""
 
+import atexit
 import errno
+import gc
 import logging
 import pkgutil
 import sys
@@ -76,6 +78,9 @@ def main(**_: Any) -> None:
 
     Exit status: 0 done; 1 some cases failed and the rest were stored; 2 nothing done.
     """
+    # Importing Feast and torch makes millions of lasting objects; scanning them over and over wastes a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for package in ("bctk", "bctk_plugins"):
         logger = logging.getLogger(package)
         logger.setLevel(logging.INFO)

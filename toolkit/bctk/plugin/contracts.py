@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -33,6 +33,22 @@ class Options(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """Validate, with errors that name the flag, what is allowed and what was given."""
+        for name in given.keys() - cls.model_fields.keys():
+            raise BctError(f"There is no option {name!r}. {suggest(name, cls.model_fields)}")
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            raise BctError(" ".join(map(_describe, error.errors()))) from None
+
+    @classmethod
+    def take_from(cls, given: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """These options, where they are not None, and all else that was given."""
+        own = {name: value for name, value in given.items() if name in cls.model_fields and value is not None}
+        return cls.parse(own), {name: value for name, value in given.items() if name not in cls.model_fields}
 
     @model_validator(mode="before")
     @classmethod
@@ -86,13 +102,7 @@ class Plugin(ABC):
 
     def __init__(self, runtime: Runtime | None = None, /, **options: Any) -> None:
         self.runtime = runtime or Runtime()
-        model = self.options_model()
-        for name in options.keys() - model.model_fields.keys():
-            raise BctError(f"{type(self).__name__} has no option {name!r}. {suggest(name, model.model_fields)}")
-        try:
-            self.options = model(**options)
-        except ValidationError as error:
-            raise BctError(" ".join(map(_describe, error.errors()))) from None
+        self.options = self.options_model().parse(options)
 
     @classmethod
     def options_model(cls) -> type[Options]:

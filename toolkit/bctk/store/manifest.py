@@ -1,7 +1,7 @@
 """The record of one version. Manifests are the truth; the Feast registry is derived from them."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,15 +15,26 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
 
-class Recipe(Record):
-    """What a learned view was fitted to. A run replays this and never reads the stored values."""
+Inputs = dict[str, list[str] | None]
+"""Pinned views, such as `expression@2`, and their columns; None is all of them."""
 
-    inputs: dict[str, list[str] | None]
-    """Pinned views, such as `expression@2`, and their columns; None is all of them."""
-    context: dict[str, str] = {}
-    """The `view@N:column` behind each column that the plugin asked for by name."""
+
+class Label(Record):
+    """How a target is read from columns."""
+
     target: str | None = None
     duration: str | None = None
+    event: str | None = None
+    horizon: float | None = None
+    censored: Literal["drop", "no-event"] = "drop"
+
+
+class Recipe(Label):
+    """What a learned view was fitted to. A run replays this and never reads the stored values."""
+
+    inputs: Inputs
+    context: dict[str, str] = {}
+    """The `view@N:column` behind each column that the plugin asked for by name."""
     label_views: list[str] = []
     """The pinned views that the target and duration are read from."""
     where: str | None = None
@@ -72,7 +83,7 @@ class Manifest(Record):
     by_lesion: bool
     time_axis: TimeAxis | None
     most_times: int
-    """The most dated time points that one patient has."""
+    """The most dated time points that one patient has; on the visit axis, that the cohort has."""
     first_time: float | None
     n_rows: int
     n_patients: int
@@ -95,6 +106,9 @@ class Manifest(Record):
     @property
     def learned(self) -> bool:
         return self.origin.recipe is not None
+
+    def modality_of(self, name: str) -> Modality:
+        return self.column(name).modality or self.modality
 
     def column(self, name: str) -> Column:
         return self.columns.get(name, _PLAIN)

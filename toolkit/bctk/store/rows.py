@@ -80,7 +80,7 @@ def write_rows(snapshot: Snapshot, folder: Path) -> dict[str, Any]:
         "modality": snapshot.modality,
         "by_lesion": "lesion_id" in keys,
         "time_axis": snapshot.time_axis if len(dated) else None,
-        "most_times": int(dated.groupby("patient_id")["time"].nunique().max()) if len(dated) else 0,
+        "most_times": _most_times(dated, snapshot.time_axis),
         "first_time": first_time,
         "n_rows": len(keys),
         "n_patients": keys["patient_id"].nunique(),
@@ -89,6 +89,12 @@ def write_rows(snapshot: Snapshot, folder: Path) -> dict[str, Any]:
         "levels": {name: list(text[name].cat.categories) for name in text},
         "notes": list(snapshot.notes),
     }
+
+
+def _most_times(dated: pd.DataFrame, axis: TimeAxis | None) -> int:
+    if axis == "visit" or dated.empty:
+        return int(dated["time"].nunique())
+    return int(dated.groupby("patient_id")["time"].nunique().max())
 
 
 def _checked_keys(snapshot: Snapshot) -> pd.DataFrame:
