@@ -105,7 +105,7 @@ def fine_tune(
         return augmented(images, matrices[part], tones[part]) if augment else images
 
     trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(trainable, learning_rate, fused=True, capturable=device.type == "cuda")
+    optimiser = torch.optim.AdamW(trainable, learning_rate, foreach=True, capturable=device.type == "cuda")
     targets = np.repeat(labels, counts)[order], view_weights(weights, counts)[order]
     for _ in training_steps(network, optimiser, inputs, *targets, batch_size):
         pass

@@ -69,7 +69,7 @@ class Lesions:
         self.centres, self.widths = np.empty((2, len(patches)), np.float32)
         for row, patch in enumerate(patches):
             image = brightness(np.where(patch[1], patch[0], 0) if masked else patch[0])
-            stack = resize(torch.from_numpy(image)[None], SIDE).flatten(2)[None]
+            stack = resize(torch.from_numpy(image).to(device)[None], SIDE).flatten(2)[None]
             resampled = functional.interpolate(stack, (depth, SIDE * SIDE), mode="bilinear", antialias=True)
             self.voxels[row] = resampled.view(depth, SIDE, SIDE)
             self.centres[row] = (2 * key_slice(patch) + 1) / patch.shape[1] - 1
