@@ -221,14 +221,14 @@ def _covariates(coding: State, features: Features, rows: Block) -> Floats:
     return np.hstack(parts)
 
 
-def _regress(design: Floats, values: Floats) -> Floats:
+def _regress(design: Array, values: Array) -> Floats:
     """Least squares of each column on the rows where it is known; columns with the same gaps are solved together."""
     known = ~np.isnan(values)
     sharing: dict[bytes, list[int]] = {}
     for column, pattern in enumerate(np.packbits(known, axis=0).T):
         sharing.setdefault(pattern.tobytes(), []).append(column)
-    effects = np.empty((design.shape[1], values.shape[1]))
+    effects: Array = np.empty((design.shape[1], values.shape[1]))
     for columns in sharing.values():
         rows = known[:, columns[0]]
-        effects[:, columns] = np.linalg.pinv(design[rows]) @ values[np.ix_(rows, columns)]
+        effects[:, columns] = np.linalg.pinv(design[rows]) @ values[:, columns][rows]
     return effects

@@ -88,8 +88,9 @@ class Patches(CaseExtractor):
             tissue = whole[(anatomy >= low + _AIR * (high - low)) & np.isfinite(whole)]
             if not (spread := tissue.std(dtype=float)):
                 raise BctError("The image's non-air voxels all have one value. Use --intensity linear.")
-            return (crop - float(tissue.mean(dtype=float))) / float(spread)
-        crop = (crop - crop.min()) / np.ptp(crop)
+            scores: Floats = (crop - float(tissue.mean(dtype=float))) / float(spread)
+            return scores
+        crop = (crop - float(crop.min())) / float(np.ptp(crop))
         if options.intensity == "linear":
             return crop
         from skimage.exposure import equalize_adapthist

@@ -26,7 +26,7 @@ class PartialLikelihood:
         self.gone = earlier_ties / np.bincount(self.event_time)[self.event_time]
 
     def _by_time(self, values: Floats) -> Floats:
-        return np.bincount(self.event_time, values, len(self.last))
+        return np.bincount(self.event_time, values, len(self.last)).astype(float, copy=False)
 
     def __call__(self, log_hazards: Floats) -> tuple[float, Floats]:
         """The value and its gradient."""

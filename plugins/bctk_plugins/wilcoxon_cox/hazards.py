@@ -61,7 +61,8 @@ def _maximise(x: Floats, known: Floats, follow_up: RiskSets) -> Floats:
             beta = np.where((low < beta) & (beta < high), beta, (low + high) / 2)
             if running.mean() < 0.5:
                 x, known = x.compress(running, axis=1), known.compress(running, axis=1)
-                genes, beta, low, high, running = (a[running] for a in (genes, beta, low, high, running))
+                genes, beta, low, high = genes[running], beta[running], low[running], high[running]
+                running = running[running]
             hazards = x * beta
             np.exp(hazards, out=hazards)
     return fits

@@ -38,6 +38,6 @@ def key_slice(patch: Array) -> int:
 
 
 def brightness(image: Array) -> Floats:
-    """Stored values on the scale of a photograph, 0 to 1. Z-scores put -3 and 3 there, and are not clipped."""
+    """Stored values on the scale of a photograph, 0 to 1. Z-scores span -2 to 10, as lesions are bright."""
     values = image.astype(np.float32)
-    return values / 255 if image.dtype == np.uint8 else values / 6 + 0.5
+    return values / 255 if image.dtype == np.uint8 else (values + 2) / 12
