@@ -133,7 +133,7 @@ def import_sheet_labels(sheet: CaseSheet, repo: Repo, view: str) -> None:
     outcomes = [name for name in sheet.extra if recognise(name).role == "outcome"]
     if not outcomes:
         return
-    from bctk.api.import_table import import_table
+    from bctk.api.import_files import import_table
 
     table = sheet.extra[outcomes].assign(patient_id=[case.patient_id for case in sheet.cases])
     table = table.dropna(how="all", subset=outcomes)

@@ -18,6 +18,7 @@ from bctk.extraction.origins import settings_of
 from bctk.extraction.replay import NOBODY, Replay, select_names
 from bctk.plugin.contracts import Learner
 from bctk.plugin.features import Block
+from bctk.readers.levels import level_key
 from bctk.store.manifest import Manifest
 from bctk.store.reading import Rows
 from bctk.store.rows import value_type
@@ -104,7 +105,7 @@ def _aligned(block: Block, root: RootInput, source: str) -> Block:
     absent_is_zero = root.kind == "mutations"
     if not absent_is_zero and (lacking := [name for name in root.needed if name not in found]):
         share = len(lacking) / len(root.needed)
-        text = f"{source} lacks {len(lacking)} of the model's {len(root.needed)} columns ({share:.0%}): {some_of(lacking)}."
+        text = f"{source} lacks {share:.0%} of the model's {len(root.needed)} columns: {some_of(lacking)}."
         if share > _MOST_MISSING:
             raise BctError(f"{text} Fit the model on those that both cohorts have, with --shared-with.")
         log.warning("%s They count as missing values.", text)
@@ -132,8 +133,8 @@ def _recoded(values: Array, levels: tuple[str, ...] | None, trained: list[str] |
     if trained is None:
         recoded = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").to_numpy(float)
     else:
-        known = {level.casefold(): code for code, level in enumerate(trained)}
-        recoded = np.array([np.nan if text is None else known.get(text.casefold(), np.nan) for text in texts])
+        known = {level_key(level): code for code, level in enumerate(trained)}
+        recoded = np.array([np.nan if text is None else known.get(level_key(text), np.nan) for text in texts])
     if new := [text for text, code in zip(texts, recoded, strict=True) if text is not None and np.isnan(code)]:
         text = f"{column} has {some_of(new)}, but the model knows {some_of(trained) if trained else 'numbers'}."
         if np.isnan(recoded).all() and len(new) > 1:

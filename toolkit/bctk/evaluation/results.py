@@ -65,8 +65,6 @@ class RunRecord(Record):
     tuned_options: dict[str, Any] = {}
     cohort: list[CohortStep]
     views: list[ViewUse]
-    label_views: dict[str, Origin] = {}
-    """Further versions that only the target, filters or times were read from."""
     left_out: dict[str, str] = {}
     """Columns kept out of the model, and why."""
     affirmed: list[str] = []

@@ -23,15 +23,15 @@ from bctk.extraction.origins import origin_of
 from bctk.extraction.replay import NOBODY
 from bctk.extraction.workers import Workers
 from bctk.plugin.contracts import Modeller, Runtime
-from bctk.plugin.features import Features
 from bctk.plugin.target import Target
+from bctk.store.manifest import Manifest
 from bctk.store.repo import Repo
 
 log = logging.getLogger(__name__)
 
 SIMULATED_NOTE = "Simulated data."
 MERGED_CLASS = "other"
-_MOST_SUBGROUPS = 20
+_MOST_SUBGROUPS = 60
 
 
 def study_cohort(
@@ -95,7 +95,8 @@ class Study:
             raise BctError("--operating-point needs a target with two classes. Pick one against the rest with --event.")
         splits, text = make_splits(cohort, target, options, seed)
         affirmed = check_giveaways(list(cohort.replay.roots.values()), cohort.patients.tolist(), target, options.affirm)
-        return cls(cohort, target, options, seed, splits, text, affirmed, _subgroups(cohort, options.subgroups))
+        groups = [*options.subgroups, *([options.by] if options.by and options.scheme == "by-group" else [])]
+        return cls(cohort, target, options, seed, splits, text, affirmed, _subgroups(cohort, groups))
 
     def evaluate(self, name: str, modeller: Modeller, workers: Workers, command: str) -> tuple[Results, Fitted]:
         cohort, options, splits = self.cohort, self.options, self.splits
@@ -120,7 +121,7 @@ class Study:
             sections += step.plugin.describe(replay.state(label, everyone), training.features, target)
 
         results = Results(
-            self._record(name, procedure, final, features, command),
+            self._record(name, procedure, final, command),
             validation.table(splits, outcomes),
             features,
             self.target,
@@ -170,8 +171,9 @@ class Study:
                 tables[label] = pd.DataFrame(shares, columns=["feature", "share"])
         return tables
 
-    def _record(self, name: str, procedure: Procedure, final: Fitted, features: Features, command: str) -> RunRecord:
+    def _record(self, name: str, procedure: Procedure, final: Fitted, command: str) -> RunRecord:
         cohort = self.cohort
+        views = {view.label: view for view in cohort.consulted if view.label not in cohort.views} | dict(cohort.views)
         return RunRecord(
             created=datetime.now(UTC),
             modeller=origin_of(name, final.modeller, command),
@@ -189,25 +191,25 @@ class Study:
             tuning_trials=procedure.trials,
             tuned_options=dict(final.tuned),
             cohort=[CohortStep(text=text, patients=count) for text, count in cohort.steps],
-            views=[self._view_use(label) for label in cohort.views],
-            label_views={view.label: view.origin for view in cohort.consulted if view.label not in cohort.views},
+            views=[self._view_use(view) for view in views.values()],
             left_out=cohort.left_out,
             affirmed=self.affirmed,
             notes=_target_notes(cohort, final),
-            simulated=any(SIMULATED_NOTE in view.notes for view in [*cohort.views.values(), *cohort.consulted]),
+            simulated=any(SIMULATED_NOTE in view.notes for view in views.values()),
         )
 
-    def _view_use(self, label: str) -> ViewUse:
-        view, replay = self.cohort.views[label], self.cohort.replay
-        block = replay.block(label, np.arange(len(replay.patients))) if view.learned else replay.roots[label]
+    def _view_use(self, view: Manifest) -> ViewUse:
+        label, replay = view.label, self.cohort.replay
+        block = replay.block(label, np.arange(len(replay.patients))) if view.learned else replay.roots.get(label)
+        labelled = self.cohort.facts.reader.patients(view)
         return ViewUse(
             label=label,
             kind=view.kind,
             modality=view.modality,
             origin=view.origin,
             direct=label in self.cohort.inputs,
-            n_features=len(block.names),
-            n_patients=len(np.unique(block.owners)),
+            n_features=len(block.names) if block else 0,
+            n_patients=len(np.unique(block.owners)) if block else int(labelled.isin(replay.patients).sum()),
             n_failed_cases=len(view.failed),
             n_refits=len(self.splits) if view.learned else 0,
         )
@@ -218,7 +220,8 @@ def _target_notes(cohort: Cohort, final: Fitted) -> list[str]:
     if choice.horizon:
         censored = "left out" if choice.censored == "drop" else "counted as having no event"
         return [
-            f"The event is {choice.target} by {choice.horizon:g} ({choice.duration}); patients censored sooner were {censored}."
+            f"The event is {choice.target} by {choice.horizon:g} ({choice.duration}); "
+            f"patients censored sooner were {censored}."
         ]
     if choice.duration and final.modeller.task == "classes":
         return ["Censored patients were counted as having no event, however short their follow-up."]

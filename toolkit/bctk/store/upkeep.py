@@ -26,7 +26,7 @@ def damage(repo: Repo) -> Iterator[tuple[str, str | None]]:
                 yield f"{name}@{number}", str(error)
                 continue
             problems = [
-                f"{(folder / file).relative_to(repo.root)} {'has changed' if (folder / file).exists() else 'is missing'}"
+                f"{(folder / file).relative_to(repo.root)} {'differs' if (folder / file).exists() else 'is missing'}"
                 for file, digest in files.items()
                 if not (folder / file).exists() or hash_path(folder / file) != digest
             ]
