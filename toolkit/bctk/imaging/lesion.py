@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bctk.arrays import Ints
 from bctk.errors import BctError
 from bctk.imaging.volume import Region, Series, Volume
 
@@ -57,15 +58,18 @@ class Lesion:
         z, y, x = map(slice, low.tolist(), np.minimum(high + 1, shape).tolist())
         return z, y, x
 
-    def enhancement(self, region: Region, phase: str = "auto") -> Volume:
-        """Part of `image`. Here `auto` is the first post-contrast phase minus the last before it, or the only one."""
-        series = self.series()
-        first = series.first_post_contrast
-        if phase != "auto" or not first or series.b_values:
-            part = self.image(phase).crop(region)
-            return part.with_array(part.array.astype(np.float32))
-        after, before = (series.phases[index].crop(region) for index in (first, first - 1))
-        return after.with_array(np.subtract(after.array, before.array, dtype=np.float32))
+    @property
+    def line_points(self) -> Ints:
+        """The voxels along `line`, from end to end, each as z, y, x."""
+        if self.line is None:
+            raise BctError("The case has no line. Fill the sheet's `line` column with x0 y0 z0 x1 y1 z1.")
+        ends, shape = np.reshape(self.line, (2, 3))[:, ::-1].round(), self.series().grid.array.shape
+        if (ends < 0).any() or (ends >= shape).any() or (ends[0] == ends[1]).all():
+            raise BctError(
+                f"The line {' '.join(f'{value:g}' for value in self.line)} needs two different ends inside the image "
+                f"of {'×'.join(map(str, shape[::-1]))} voxels. Write x0 y0 z0 x1 y1 z1 as voxel indices counted from 0."
+            )
+        return np.linspace(ends[0], ends[1], int(np.ptp(ends, axis=0).max()) + 1).round().astype(int)
 
     def series(self, name: str = "image") -> Series:
         """A sequence by its column, with or without the `image_` prefix."""

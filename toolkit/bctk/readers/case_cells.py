@@ -18,10 +18,10 @@ def parse_row(cells: Mapping[str, str], folder: Path) -> dict[str, Any]:
     """The fields of a `Case`, apart from its keys, from a row's filled cells."""
     if "image" not in cells:
         raise BctError("The `image` cell is blank. Fill it in, or remove the row.")
-    fields: dict[str, Any] = {key: _numbers(key, cells[key]) for key in _LISTS if key in cells}
+    fields: dict[str, Any] = {key: parse_numbers(key, cells[key]) for key in _LISTS if key in cells}
     files = [column for column in cells if column.startswith(("image", "mask"))]
     if "t10" in cells and re.fullmatch(r"[-+\d.,]+ ?(m?s)?", cells["t10"]):
-        (fields["t10"],) = _numbers("t10", cells["t10"])
+        (fields["t10"],) = parse_numbers("t10", cells["t10"])
     elif "t10" in cells:
         files.append("t10")
     labels = {column: cells.get(column.replace("mask", "label", 1)) for column in files if column.startswith("mask")}
@@ -50,7 +50,8 @@ def _source(text: str, folder: Path) -> Source:
     return Source(path)
 
 
-def _numbers(column: str, cell: str) -> tuple[float, ...]:
+def parse_numbers(column: str, cell: str) -> tuple[float, ...]:
+    """The numbers in a cell of this column, however they are parted."""
     text = re.sub(r"(?<=[\d ])(mm|m?s)\b", "", cell.lower().replace("−", "-"))
     parts = re.sub(r",\s|\s,|[][();|x×]", " ", text).split()
     # A comma is a decimal mark where something else parts the numbers, or where one number is expected.

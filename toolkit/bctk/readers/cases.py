@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -68,12 +68,8 @@ def read_cases(sheet: str | Path | pd.DataFrame, date_format: str | None = None)
 
     What is wrong with one row's files or numbers fails that case when it is opened. Wrong keys fail the sheet.
     """
-    if isinstance(sheet, pd.DataFrame):
-        cells = {str(name): as_text(from_series(_as_cells(column))).to_pylist() for name, column in sheet.items()}
-        table, folder = pd.DataFrame(cells, index=range(1, len(sheet) + 1), dtype=object), Path.cwd()
-    else:
-        table, folder = read_table(sheet), Path(sheet).absolute().parent
-    table = table.dropna(how="all")
+    table = read_cells(sheet)
+    folder = Path.cwd() if isinstance(sheet, pd.DataFrame) else Path(sheet).absolute().parent
     columns = _find_columns(table, folder)
     patients = normalise_ids(table[columns["patient_id"]])
     if patients.isna().any():
@@ -109,6 +105,24 @@ def named_sheet(cases: Sequence[Case], axis: TimeAxis | None, extra: pd.DataFram
     return CaseSheet(named, axis, by_lesion, extra)
 
 
+def read_cells(source: str | Path | pd.DataFrame) -> pd.DataFrame:
+    """The filled rows of a file or DataFrame, as text."""
+    if not isinstance(source, pd.DataFrame):
+        return read_table(source).dropna(how="all")
+    cells = {str(name): as_text(from_series(_as_cells(column))).to_pylist() for name, column in source.items()}
+    return pd.DataFrame(cells, index=range(1, len(source) + 1), dtype=object).dropna(how="all")
+
+
+def header_key(header: str) -> str:
+    return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
+
+
+def find_keys(headers: Container[str]) -> dict[str, str]:
+    """For each column with a fixed meaning, its first spelling among these `header_key`s."""
+    found = {key: [one for one in spellings if one in headers] for key, spellings in _SPELLINGS.items()}
+    return {key: present[0] for key, present in found.items() if present}
+
+
 def _as_cells(column: pd.Series) -> pd.Series:
     """Paths and lists, which a DataFrame may hold, as a sheet would spell them."""
 
@@ -124,8 +138,8 @@ def _find_columns(table: pd.DataFrame, folder: Path) -> dict[str, str]:
     """The sheet's own header for each filled column that has a meaning."""
     headers: dict[str, list[str]] = {}
     for name in table.columns[table.notna().any()]:
-        headers.setdefault(re.sub(r"[\W_]+", "_", name.lower()).strip("_"), []).append(name)
-    found = {key: next((one for one in spellings if one in headers), "") for key, spellings in _SPELLINGS.items()}
+        headers.setdefault(header_key(name), []).append(name)
+    found = find_keys(headers)
     for header, (name, *_) in headers.items():
         if header.startswith(("image_", "mask_")) and header not in found.values() and _has_paths(table[name], folder):
             found[header] = header
@@ -134,12 +148,12 @@ def _find_columns(table: pd.DataFrame, folder: Path) -> dict[str, str]:
     if table.empty:
         raise BctError("The case sheet has no rows. Add one for each lesion, or let `bct scan` write them.")
     for key in ("patient_id", "image"):
-        if not found[key]:
+        if key not in found:
             raise BctError(f"The case sheet needs a filled `{key}` column. Its columns: {some_of(table.columns, 12)}.")
-    for header in filter(None, found.values()):
+    for header in found.values():
         if len(headers[header]) > 1:
             raise BctError(f"The case sheet has `{header}` twice: {some_of(headers[header])}. Remove or rename one.")
-    return {key: headers[header][0] for key, header in found.items() if header}
+    return {key: headers[header][0] for key, header in found.items()}
 
 
 def _has_paths(column: pd.Series, folder: Path) -> bool:

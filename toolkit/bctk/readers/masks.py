@@ -28,7 +28,7 @@ class Drawn:
 
 @dataclass(frozen=True, eq=False)
 class Structure:
-    """One value or named structure of a mask file. `draw` takes the image's grid, which contours need; None is empty."""
+    """One value or structure of a mask file. `draw` takes the image's grid, and gives None if it is empty."""
 
     value: str
     name: str
