@@ -2,6 +2,7 @@ from .borrowed import BctError as BctError
 from .borrowed import Lesion as Lesion
 from .borrowed import Series as Series
 from .borrowed import Volume as Volume
+from .conformance import check as check
 from .contracts import CaseExtractor as CaseExtractor
 from .contracts import LearnedExtractor as LearnedExtractor
 from .contracts import Modeller as Modeller
