@@ -75,7 +75,9 @@ def feature_parts(results: Results) -> Iterator[Part]:
     if data.empty:
         return
     top = data.head(_ROWS_SHOWN)
-    shown = pd.DataFrame({"Feature": (top["feature"] + ": " + top["level"]).str.removesuffix(": "), "View": top["view"]})
+    shown = pd.DataFrame(
+        {"Feature": (top["feature"] + ": " + top["level"]).str.removesuffix(": "), "View": top["view"]}
+    )
     for name, size in zip(results.target.classes, results.target.counts, strict=True):
         shown[f"{name} (n\xa0=\xa0{size:,})"] = [*map(_summary, top["level"], top[f"mean {name}"], top[f"sem {name}"])]
     shown = shown.assign(Missing=top["missing"], p=top["p"].map(p_text), FDR=top["fdr"].map(p_text))
