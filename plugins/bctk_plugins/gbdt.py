@@ -17,6 +17,7 @@ from bctk.plugin.tabular import Problem, Setting, TabularModeller, TabularOption
 if TYPE_CHECKING:
     import optuna
 
+_CELLS_PER_THREAD = 2_000_000
 _LEAVES = (3, 10)
 """Nearly additive trees, and trees that can hold interactions."""
 
@@ -34,7 +35,7 @@ class GbdtOptions(TabularOptions):
     """The share of columns that each tree may use. Left out, 3√p of p columns, and at least a tenth."""
     row_share: float = Field(1.0, ge=0.1, le=1)
     """The share of patients that each round learns from."""
-    l2: float = Field(5.0, ge=0)
+    l2: float = Field(2.0, ge=0)
     """The ridge penalty on leaf values."""
     random_splits: bool = True
     """Try one random threshold in each column, not all: smoother, and less prone to overfit small cohorts."""
@@ -49,6 +50,7 @@ class Gbdt(TabularModeller):
     options: GbdtOptions
     packages = ("lightgbm",)
     keeps_missing = True
+    recalibrates = True
 
     def paths(self, problem: Problem) -> Sequence[Sequence[Setting]]:
         options = self.options
@@ -106,10 +108,10 @@ class Gbdt(TabularModeller):
             "seed": problem.seed % 2**31,
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": self.runtime.threads,
+            "num_threads": self._threads(problem.x),
             "metric": "none",
             "verbosity": -1,
-            **_device(self.runtime.device),
+            **lightgbm_device(self.runtime.device),
         }
 
     def _boost(self, problem: Problem, path: Sequence[Setting]) -> Iterator[lightgbm.Booster]:
@@ -125,7 +127,11 @@ class Gbdt(TabularModeller):
             yield booster
 
     def _predict(self, booster: lightgbm.Booster, x: Floats, **how: Any) -> Floats:
-        return np.asarray(booster.predict(x, num_threads=self.runtime.threads, **how))
+        return np.asarray(booster.predict(x, num_threads=self._threads(x), **how))
+
+    def _threads(self, x: Floats) -> int:
+        """On a small matrix, threads spend longer waiting for each other than working."""
+        return min(self.runtime.threads, 1 + x.size // _CELLS_PER_THREAD)
 
     def suggest(self, trial: "optuna.Trial") -> dict[str, Any]:
         return {
@@ -150,7 +156,7 @@ class Gbdt(TabularModeller):
 
 
 @cache
-def _device(device: str) -> dict[str, Any]:
+def lightgbm_device(device: str) -> dict[str, Any]:
     """LightGBM's settings for a device. At a cohort's size the CPU is the sensible choice, so `auto` takes it."""
     if device in ("auto", "cpu"):
         return {}

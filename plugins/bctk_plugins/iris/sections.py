@@ -22,6 +22,7 @@ from bctk_plugins.iris.network import NEIGHBOURS, centralities, feature_network,
 
 _BARS = 20
 _HEATMAP_ROWS = 40
+_LONGEST_NAME = 70
 _HUBS = 10
 _RISK_GROUPS = 3
 
@@ -40,12 +41,13 @@ def ranking(state: State, embeddings: Block, threshold: float) -> Section:
     table.insert(0, "rank", table["percent of embeddings"].rank(method="min", ascending=False).astype(int))
     table = table.sort_values("rank", kind="stable", ignore_index=True)
     top = table[table["percent of embeddings"] > 0].head(_BARS)
-    figure = Figure(figsize=(7.5, 1 + 0.24 * len(top)), layout="constrained")
+    figure = Figure(figsize=(9, 1 + 0.24 * len(top)), layout="constrained")
     axes = figure.subplots()
     axes.barh(range(len(top)), top["percent of embeddings"], color="#3b6ea5")
-    axes.set_yticks(range(len(top)), [_label(name, 56) for name in top["feature"]], fontsize=8)
+    axes.set_yticks(range(len(top)), [_label(name, 80) for name in top["feature"]], fontsize=8)
     axes.set(xlabel=f"Percent of the best {counts['ranked']:,} embeddings", ylim=(len(top) - 0.4, -0.6))
-    kept = pd.DataFrame({"embedding": embeddings.names, "|R|": state["strengths"]})
+    kept = pd.DataFrame({"features": embeddings.names, "|R|": state["strengths"]})
+    kept.insert(0, "embedding", kept.index + 1)
     tables = {"IRIS feature ranking": table, "Kept embeddings": kept}
     return Section("IRIS: feature ranking", text, tables, {"Features by their share of the embeddings": figure})
 
@@ -89,8 +91,9 @@ def _draw_heatmap(scores: Floats, tree: Floats, names: Sequence[str], target: Ta
     cells: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest", "origin": "lower"}
 
     image = panels["values"].imshow(scores[columns][:, rows].T, cmap="RdBu_r", vmin=-2.5, vmax=2.5, **cells)
-    labels = [" + ".join(_label(part, 22) for part in names[row].split(" + ")) for row in rows]
-    panels["values"].set_yticks(range(len(rows)), labels, fontsize=6.5)
+    fit = max(map(len, names)) <= _LONGEST_NAME
+    labels = [_label(names[row], _LONGEST_NAME) if fit else f"embedding {row + 1}" for row in rows]
+    panels["values"].set_yticks(range(len(rows)), labels, fontsize=7)
     panels["values"].set(xticks=[], xlabel=f"{len(columns):,} patients")
     bar: dict[str, Any] = {"ax": panels["values"], "location": "bottom", "shrink": 0.45, "aspect": 25}
     figure.colorbar(image, label="Embedding (SD)", **bar)
@@ -100,7 +103,7 @@ def _draw_heatmap(scores: Floats, tree: Floats, names: Sequence[str], target: Ta
         colours = colormaps["viridis"](np.linspace(0.1, 0.95, len(target.classes)))
         panels["target"].imshow(strip, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(colours) - 0.5, **cells)
         keys = [Patch(color=colour, label=_label(one, 30)) for colour, one in zip(colours, target.classes, strict=True)]
-        figure.legend(handles=keys, loc="upper right", ncols=2, fontsize=8, frameon=False)
+        figure.legend(handles=keys, title=name, loc="outside upper right", ncols=5, fontsize=8, frameon=False)
     else:
         figure.colorbar(panels["target"].imshow(strip, cmap="viridis", **cells), label=name, **bar)
     panels["target"].set_yticks([0], [name], fontsize=8)
@@ -128,7 +131,9 @@ def network(x: Floats, names: Sequence[str], target: Target) -> list[Section]:
         "Integrated centrality is the mean of betweenness, degree and harmonic centrality, each over its maximum."
     )
     tables = {
-        "Centrality of each feature": measures.reset_index(),
+        "Centrality of each feature": measures.reset_index()
+        .set_axis(range(1, len(graph) + 1))
+        .reset_index(names="node"),
         "Measures of the network": pd.DataFrame(summary(graph).items(), columns=["measure", "value"]),
         "Degree distribution": measures.groupby("degree").size().reset_index(name="features"),
     }
@@ -136,8 +141,8 @@ def network(x: Floats, names: Sequence[str], target: Target) -> list[Section]:
 
 
 def _draw_network(graph: nx.Graph, measures: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(10, 6), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(9, 8), layout="constrained")
+    axes, below = figure.subplots(2, height_ratios=(3, 1))
     hops = dict(nx.all_pairs_shortest_path_length(graph))
     apart = max(max(row.values()) for row in hops.values()) + 1
     layout = nx.kamada_kawai_layout(graph, dist={a: {b: hops[a].get(b, apart) for b in graph} for a in graph})
@@ -149,10 +154,11 @@ def _draw_network(graph: nx.Graph, measures: pd.DataFrame) -> Figure:
     for number, (place, value) in enumerate(zip(places, strength, strict=True), 1):
         colour = "white" if value > 0.65 else "black"
         axes.annotate(str(number), place, ha="center", va="center", fontsize=7, color=colour)
-    hubs = [f"{number}. {_label(name, 44)}" for number, name in enumerate(measures.index[:_HUBS], 1)]
-    key = "\n".join(["Hubs (numbers follow the table)", *hubs])
-    axes.text(1.02, 1, key, transform=axes.transAxes, va="top", fontsize=8, linespacing=1.6)
-    figure.colorbar(nodes, label="Integrated centrality", location="bottom", shrink=0.4, aspect=25)
+    hubs = [f"{number}. {_label(name, 80)}" for number, name in enumerate(measures.index[:_HUBS], 1)]
+    key = "\n".join(["Hubs", *hubs])
+    below.text(0, 1, key, va="top", fontsize=8, linespacing=1.5)
+    below.set_axis_off()
+    figure.colorbar(nodes, label="Integrated centrality", shrink=0.5, aspect=25)
     axes.set_axis_off()
     return figure
 

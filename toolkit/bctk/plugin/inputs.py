@@ -20,7 +20,7 @@ class InputOptions(Options):
     """How a plugin prepares its columns, from its training patients alone."""
 
     scaling: Literal["rank", "standard"] = "rank"
-    """Standardise each number's normal score of rank, which skew and outliers cannot distort, or the number itself."""
+    """Use each number's normal score of rank, which skew and outliers cannot distort, or standardise it."""
     gene_share: float = Field(MIN_SHARE, ge=0, le=1)
     """Of a mutation view, use the genes mutated in at least this share of the training patients."""
     max_genes: int = Field(MAX_GENES, ge=0)
@@ -34,6 +34,9 @@ def fit_inputs(features: Features, options: InputOptions, *, keep_missing: bool 
     ranks = fit_normal_scores(table) if options.scaling == "rank" else None
     table = normal_scores(ranks, table) if ranks else table
     encoding = fit_encoding(table)
+    if ranks:
+        # Normal scores are on one scale already. Standardising them would inflate rare 0/1 columns.
+        encoding["scale"].fill(1)
     sources = [table.names[column] for column in encoding["origins"]]
     state = {"genes": genes, "ranks": ranks, "sources": sources, **encoding}
     return state, encode(state, table, keep_missing=keep_missing)

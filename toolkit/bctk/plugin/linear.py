@@ -193,9 +193,9 @@ class LinearModeller(TabularModeller):
         table = pd.DataFrame(coefficients, columns=[f"for {name}" for name in classes[-coefficients.shape[1] :]])
         table.insert(0, "feature", state["inputs"]["names"])
         used = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        unit = "its normal score" if self.options.scaling == "rank" else "its value"
+        unit = "unit of its normal score" if self.options.scaling == "rank" else "standard deviation"
         text = (
-            f"{len(used):,} of {len(sizes):,} coefficients are not zero. A number's is per standard deviation of "
+            f"{len(used):,} of {len(sizes):,} coefficients are not zero. A number's is per "
             f"{unit}, and a level's is for having that level. They are shrunk, so they have no p-values."
         )
         return [*sections, Section("Coefficients", text, {"Coefficients": table.iloc[used].reset_index(drop=True)})]

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-import numba
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bctk.arrays import Floats
+from bctk.imaging.compiled import compiled
 from bctk.plugin.features import Block
 from bctk.plugin.state import State
 
@@ -30,7 +30,7 @@ def normal_scores(state: State, table: Block) -> Block:
     return replace(table, values=values)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _knots(ordered: Floats, quantiles: Floats) -> tuple[Floats, Floats]:
     knots = np.zeros((len(ordered), len(quantiles)))
     ranks = np.full(knots.shape, 0.5)
@@ -53,7 +53,7 @@ def _knots(ordered: Floats, quantiles: Floats) -> tuple[Floats, Floats]:
     return knots, ranks
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _interpolate(values: Floats, knots: Floats, scores: Floats) -> Floats:
     mapped = np.empty_like(values)
     n_knots = knots.shape[1]

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from bctk.arrays import Floats, Ints
 from bctk.plugin.state import State
@@ -32,10 +32,11 @@ def fit_platt(scores: Floats, labels: Ints) -> State:
     bounds = [(_LEAST_SPREAD, None)] + [(None, None)] * n_classes
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     slope = best[0] / spread
-    return {"slope": float(slope), "intercepts": best[1:] - slope * means}
+    return {"slope": float(slope), "intercepts": best[1:] - slope * means, "floor": wanted.mean(axis=0) / (n + 1)}
 
 
 def platt_logs(state: State, scores: Floats) -> Floats:
-    """Calibrated log probabilities."""
-    logs: Floats = log_softmax(state["slope"] * scores + state["intercepts"], axis=1)
+    """Calibrated log probabilities. One patient's worth of prevalence keeps an extreme score from certainty."""
+    probabilities = softmax(state["slope"] * scores + state["intercepts"], axis=1)
+    logs: Floats = np.log(probabilities * (1 - state["floor"].sum()) + state["floor"])
     return logs

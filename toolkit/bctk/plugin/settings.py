@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 
-def parse_settings(text: str, name_pattern: str = r"\w+") -> dict[str, Any]:
+def parse_settings(text: str, name_pattern: str = r"[\w-]+") -> dict[str, Any]:
     """Values are Python literals, such as `5`, `None` or `(64, 32)`, or else text. Nothing is evaluated."""
     settings: dict[str, Any] = {}
     for part in filter(None, re.split(rf"\s*,\s*(?={name_pattern}\s*=|$)", text.strip())):
@@ -16,10 +16,7 @@ def parse_settings(text: str, name_pattern: str = r"\w+") -> dict[str, Any]:
         if name in settings:
             raise ValueError(f"{match[1]} is set twice")
         try:
-            settings[name] = ast.literal_eval(match[2].capitalize() if match[2] in _WORDS else match[2])
+            settings[name] = ast.literal_eval(match[2].capitalize() if match[2] in ("true", "false") else match[2])
         except (ValueError, SyntaxError, TypeError):
             settings[name] = match[2]
     return settings
-
-
-_WORDS = ("true", "false")

@@ -174,7 +174,7 @@ class TabularModeller(Modeller):
             if problem is not None and len(fair):
                 folds.append((problem, self._inputs(state, fold.features.take(fair)), state["counts"][seen]))
                 labels.append((np.cumsum(seen) - 1)[fold.target.values[fair]])
-        if not folds:
+        if not folds or len(np.unique(np.concatenate(labels))) < 2:
             return {}
 
         def held_out_logs(path: Sequence[Setting]) -> Iterator[Floats]:
