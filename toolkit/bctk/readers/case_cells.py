@@ -1,14 +1,18 @@
 """The cells of a case sheet as people type them, and as this package writes them."""
 
+# pathlib raises on too long a name or an unknown user, which a cell may well hold.
+# ruff: noqa: PTH110, PTH111
+
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from bctk.errors import BctError
 from bctk.readers.case import Case, Source
+from bctk.readers.image_files import PICTURES, VOLUMES
 
 _LISTS = ("box", "line", "spacing", "phase_times", "b_values")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
@@ -31,17 +35,29 @@ def parse_row(cells: Mapping[str, str], folder: Path) -> dict[str, Any]:
     }
 
 
+def has_paths(cells: Iterable[str | None], folder: Path) -> bool:
+    """Tells a column such as `image_t2` from one such as `image_quality`, even if its files are missing."""
+    return any(
+        path.name.lower().endswith((*PICTURES, *VOLUMES, ".dcm"))
+        or series
+        or os.path.exists(path if path.parent == folder else path.parent)
+        for cell in cells
+        if cell and not cell.isdigit()
+        for path, series in _sources(cell, folder)
+    )
+
+
 def _sources(cell: str, folder: Path) -> tuple[Source, ...]:
     whole = _source(cell, folder)
-    if ";" not in cell or os.path.exists(whole.path):  # noqa: PTH110 - Path.exists raises on too long a name
+    if ";" not in cell or os.path.exists(whole.path):
         return (whole,)
     return tuple(_source(part, folder) for part in cell.split(";") if part.strip())
 
 
 def _source(text: str, folder: Path) -> Source:
     text = text.strip().strip('"')
-    path = folder / os.path.expanduser(text)  # noqa: PTH111 - Path.expanduser raises on an unknown user
-    if os.path.exists(path):  # noqa: PTH110
+    path = folder / os.path.expanduser(text)
+    if os.path.exists(path):
         return Source(path)
     if "\\" in text:
         return _source(text.replace("\\", "/"), folder)

@@ -11,11 +11,10 @@ import pandas as pd
 
 from bctk.errors import BctError, some_of
 from bctk.readers.case import Case
-from bctk.readers.case_cells import format_row, parse_row
+from bctk.readers.case_cells import format_row, has_paths, parse_row
 from bctk.readers.cells import as_text, from_series
 from bctk.readers.columns import TimeAxis
 from bctk.readers.ids import normalise_ids, normalise_samples
-from bctk.readers.image_files import PICTURES, VOLUMES
 from bctk.readers.lesions import open_lesion
 from bctk.readers.masks import list_structures
 from bctk.readers.tables import read_table
@@ -141,7 +140,7 @@ def _find_columns(table: pd.DataFrame, folder: Path) -> dict[str, str]:
         headers.setdefault(header_key(name), []).append(name)
     found = find_keys(headers)
     for header, (name, *_) in headers.items():
-        if header.startswith(("image_", "mask_")) and header not in found.values() and _has_paths(table[name], folder):
+        if header.startswith(("image_", "mask_")) and header not in found.values() and has_paths(table[name], folder):
             found[header] = header
             if (label := header.replace("mask_", "label_", 1)) != header and label in headers:
                 found[label] = label
@@ -154,16 +153,6 @@ def _find_columns(table: pd.DataFrame, folder: Path) -> dict[str, str]:
         if len(headers[header]) > 1:
             raise BctError(f"The case sheet has `{header}` twice: {some_of(headers[header])}. Remove or rename one.")
     return {key: headers[header][0] for key, header in found.items()}
-
-
-def _has_paths(column: pd.Series, folder: Path) -> bool:
-    """Tells `image_t2` from `image_quality`."""
-    return any(
-        cell.lower().endswith((*PICTURES, *VOLUMES, ".dcm"))
-        or re.search(r"\w\w[/\\]\S|#\w+$", cell)
-        or (len(cell) < 60 and not cell.isdigit() and (folder / cell).exists())
-        for cell in column.dropna()
-    )
 
 
 def _each(case: Case) -> Iterator[Case]:

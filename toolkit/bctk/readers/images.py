@@ -77,8 +77,10 @@ def read_series(
     if all(is_dicom(source.path) for source in sources):
         from bctk.readers.dicom.exam import open_dicom
 
-        stored = open_dicom(sources, kind, note, timed=times_s is None)
-        times_s = times_s and sorted(times_s)
+        # Times that do not rise can only mean the order of the cell; otherwise the tags know the order best.
+        as_listed = times_s is not None and list(times_s) != sorted(times_s)
+        groups = [[source] for source in sources] if as_listed else [sources]
+        stored = [phase for group in groups for phase in open_dicom(group, kind, note, timed=times_s is None)]
     elif any(is_dicom(source.path) for source in sources):
         raise BctError("One cell mixes DICOM with other image files. Give all the phases in one format.")
     else:
@@ -128,9 +130,9 @@ def _check_grids(stored: Sequence[Phase], name: str, note: Note) -> None:
 def _spaced(grid: Volume, spacing: Sequence[float] | None, note: Note) -> Volume:
     if spacing is None:
         return grid
-    x, y, z = (*spacing, *spacing)[:2] + (tuple(spacing[2:]) or (spacing[0] if grid.array.shape[0] > 1 else 1.0,))
+    x, y, z = spacing if len(spacing) == 3 else (spacing[0], spacing[-1], 1.0)
     if grid.spacing == (1, 1, 1):
-        if len(spacing) == 2 and grid.array.shape[0] > 1:
+        if len(spacing) < 3 and grid.array.shape[0] > 1:
             raise BctError("`spacing` lacks the distance between slices. Give three numbers: x y z.")
         return replace(grid, spacing=(x, y, z))
     if not np.allclose((x, y), grid.spacing[:2], rtol=0.01):

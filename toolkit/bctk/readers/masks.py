@@ -55,9 +55,9 @@ def list_structures(sources: Sequence[Source], merged: bool = False) -> list[Str
 
 
 def label_structures(layers: Sequence[Phase], merged: bool) -> list[Structure]:
-    """The non-zero values of a label image."""
+    """The non-zero values of a label image. In a file of several volumes, unnamed ones are `volume:value`."""
     found = []
-    for layer in layers:
+    for number, layer in enumerate(layers):
         array = layer.read()
         if array.dtype.kind == "f":
             array = np.where(np.isfinite(array), array, 0) if not np.isfinite(array.sum()) else array
@@ -72,6 +72,7 @@ def label_structures(layers: Sequence[Phase], merged: bool) -> list[Structure]:
         for value in values:
             text = "all" if value is None else str(int(value)) if value == int(value) else f"{value:.6g}"
             name = "" if value is None else layer.label_names.get(value, "")
+            text = f"{number}:{text}" if len(layers) > 1 and not name else text
             found.append(Structure(text, name, partial(_draw_value, layer, region, crop, value)))
     return found
 
@@ -115,7 +116,7 @@ def _choose(structures: list[Structure], label: str | None, column: str) -> list
             )
         return structures
     chosen = [one for one in structures if one.name.strip().casefold() == label.strip().casefold()]
-    chosen = chosen or [one for one in structures if _same_number(one.value, label)]
+    chosen = chosen or [one for one in structures if one.value == label or _same_number(one.value, label)]
     if not chosen:
         raise BctError(f"The {column} has no label {label!r}; it holds {choices}. Correct the `{label_column}` column.")
     if len(set(map(str, chosen))) > 1:

@@ -74,6 +74,9 @@ class Frame:
     def b_value(self) -> float | None:
         if (standard := self.number("DiffusionBValue")) is not None:
             return float(standard)
+        # Sequences with echoes too short for diffusion keep other things in the makers' own tags.
+        if (self.number("EchoTime") or 100) < 20:
+            return None
         maker = self.text("Manufacturer").split(" ")[0].capitalize()
         private = self.number(f"{maker}BValue")
         # GE adds a billion to some.
