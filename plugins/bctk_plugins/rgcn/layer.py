@@ -4,8 +4,8 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
 
+from bctk_plugins.rgcn.geometric import MessagePassing
 from bctk_plugins.rgcn.template import relations
 
 

@@ -26,8 +26,10 @@ class RgcnOptions(NetworkOptions):
     """Channels of every node."""
     layers: int = Field(2, ge=1, le=6)
     """Relational convolutions. With two, every test reaches the patient's node."""
-    node_dropout: float = Field(0.2, ge=0, le=0.9)
+    node_dropout: float = Field(0.3, ge=0, le=0.9)
     """The share of tests left out of each training graph, as if they had not been done."""
+    explain: str | None = None
+    """The patient whose graph the report draws. By default, the one with the most nodes."""
 
 
 class Rgcn(NodeClassifier):
@@ -44,10 +46,9 @@ class Rgcn(NodeClassifier):
         return arrange(nodes, modalities, n_patients)
 
     def build(self, inputs: Inputs, n_classes: int, random: np.random.Generator) -> Member:
-        options, slots = self.options, inputs.samples["values"].shape[1]
+        options, slots = self.options, inputs.values.shape[1]
         return Member(
             initial_weights(inputs, options.hidden, options.layers, n_classes, random),
-            inputs.samples,
             dropout={"kept": (slots, options.node_dropout)} if options.node_dropout else {},
             activations=slots * options.hidden,
         )
@@ -62,6 +63,16 @@ class Rgcn(NodeClassifier):
             "layers": trial.suggest_int("layers", 2, 3),
             "node_dropout": trial.suggest_float("node_dropout", 0, 0.5),
         }
+
+    def describe(self, state: State, features: Features, target: Target | None) -> Sequence[Section]:
+        from bctk_plugins.rgcn.explain import patient_section, states_section
+
+        if target is None:
+            return ()
+        return [
+            states_section(self, state, features, target),
+            patient_section(self, state, features, target, self.options.explain),
+        ]
 
     def method(self) -> str:
         options = self.options

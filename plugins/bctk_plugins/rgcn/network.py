@@ -1,7 +1,5 @@
 """The patient-graph network: node encoders, relational convolutions, and the sum of each type's mean."""
 
-from itertools import count, takewhile
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,12 +7,14 @@ from torch import Tensor
 from bctk.arrays import Floats
 from bctk.neural.classifier import Inputs
 from bctk.neural.stack import Tensors
-from bctk.neural.weights import dense, glorot
+from bctk.neural.weights import dense, glorot, layer_names
 from bctk_plugins.rgcn.layer import StackedRgcnConv
 from bctk_plugins.rgcn.template import relations
 
 _CONVOLVE = StackedRgcnConv()
-X = {"enc": 0.5, "rel": 1.0, "relu": True, "pow": 1.0}
+# Adam moves every weight at one pace. Large encodings and a small output make that pace gentle at both ends,
+# so that rare classes are learned before common ones are overfitted.
+_ENCODER_SD, _OUTPUT_SCALE = 1.5, 0.2
 
 
 def initial_weights(
@@ -25,9 +25,9 @@ def initial_weights(
     sources = [source for source, _ in relations(len(types) // 2)]
     # Messages are summed, so a relation with many senders starts smaller.
     senders = np.maximum(types.sum(axis=1), 1)[sources, None, None]
-    weights = {"encoder": random.normal(0, X["enc"], (encoders.shape[1], inputs.samples["values"].shape[2], hidden))}
+    weights = {"encoder": random.normal(0, _ENCODER_SD, (encoders.shape[1], inputs.values.shape[2], hidden))}
     for layer in range(layers):
-        weights[f"{layer}.weight"] = X["rel"] * glorot(random, len(sources), hidden, hidden) / senders ** X["pow"]
+        weights[f"{layer}.weight"] = glorot(random, len(sources), hidden, hidden) / senders
         weights[f"{layer}.root"] = glorot(random, hidden, hidden)
         weights[f"{layer}.bias"] = np.zeros(hidden)
     return {**weights, "head.weight": np.zeros((hidden, n_classes)), "head.bias": np.zeros(n_classes)}
@@ -41,19 +41,17 @@ def node_states(weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
         present = _drop_tests(present, batch["kept"].mT, types)
     encoder = torch.bmm(batch["encoders"], weights["encoder"].flatten(2)).unflatten(2, weights["encoder"].shape[2:])
     mask = present.unsqueeze(3)
-    x = (values * mask) @ encoder
-    if X["relu"]:
-        x = x.relu_()
-    for layer in takewhile(lambda layer: f"{layer}.root" in weights, count()):
+    x = (values * (mask * batch["gain"][..., None, None])) @ encoder
+    for layer in layer_names(weights):
         given = (weights[f"{layer}.{name}"] for name in ("weight", "root", "bias"))
-        x = _CONVOLVE(x * mask if layer else x, types, *given).relu()
+        x = _CONVOLVE(x if layer == "0" else x * mask, types, *given).relu()
     return x, present / (types.mT @ (types @ present)).clamp(min=1)
 
 
 def graph_logits(weights: Tensors, batch: Tensors) -> Tensor:
     """Models × patients × classes."""
     states, shares = node_states(weights, batch)
-    return dense(weights, "head", (states * shares.unsqueeze(3)).sum(dim=1))
+    return _OUTPUT_SCALE * dense(weights, "head", (states * shares.unsqueeze(3)).sum(dim=1))
 
 
 def _drop_tests(present: Tensor, kept: Tensor, types: Tensor) -> Tensor:

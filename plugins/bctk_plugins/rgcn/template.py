@@ -11,6 +11,7 @@ import numpy as np
 
 from bctk.arrays import Floats
 from bctk.neural.classifier import Inputs
+from bctk.plugin import State
 from bctk.readers.columns import Modality
 
 
@@ -39,4 +40,11 @@ def arrange(nodes: Sequence[Floats], modalities: Sequence[Modality], n_patients:
         values[:, 1 + d, 0] = values[:, slot_types == 2 * d + 2, 0].max(axis=1)
     # One discipline at least, so that a graph without tests still has weights of every name.
     one_hot = np.eye(1 + 2 * max(len(disciplines), 1), dtype=np.float32)[:, slot_types]
-    return Inputs({"values": values}, {"types": one_hot, "encoders": np.eye(len(parts), dtype=np.float32)[encoders]})
+    origins = np.maximum(encoders - 1 - len(disciplines), -1)
+    return Inputs(values, origins, {"types": one_hot, "encoders": np.eye(len(parts), dtype=np.float32)[encoders]})
+
+
+def slot_names(inputs: Inputs, nodes: Sequence[State]) -> list[str]:
+    """What each slot holds, given the coding of the nodes that were arranged."""
+    names = ["patient", *dict.fromkeys(node["modality"] for node in nodes), *(node["name"] for node in nodes)]
+    return [names[encoder] for encoder in inputs.constants["encoders"].argmax(axis=1)]

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from bctk.arrays import Array, Floats, Ints
 from bctk.neural.device import running_on
-from bctk.neural.nodes import Numbers, encode_nodes, fit_nodes
+from bctk.neural.nodes import Numbers, encode_nodes, fit_nodes, node_gains
 from bctk.neural.stack import Member, Schedule, Tensors, stacked, train, whole_batch
 from bctk.plugin import Features, Modeller, Options, State, Training, inner_folds
 from bctk.plugin.folds import assign_folds
@@ -41,6 +41,8 @@ class NetworkOptions(Options):
         "batch_size": 50,
         "learning_rate": 0.01,
         "weight_decay": 0.0,
+        "class_weights": "none",
+        "focus": 0.0,
         "numbers": "bins",
     }
 
@@ -58,10 +60,12 @@ class NetworkOptions(Options):
     """AdamW's step size."""
     weight_decay: float = Field(0.3, ge=0, le=10)
     """AdamW's decoupled weight decay."""
-    class_weights: ClassWeights = "none"
+    class_weights: ClassWeights = "sqrt"
     """Weigh rare classes up in the loss. Probabilities are put back to the real prevalence."""
     max_nodes: int = Field(16, ge=1, le=256)
     """A view with more columns of one modality gets a summary node, and nodes for up to this many of them."""
+    focus: float = Field(0.25, ge=0, le=1)
+    """Each node's input is scaled by this power of its association with the label; 0 treats all nodes alike."""
     numbers: Numbers = "ranks"
     """Code a number as the normal score of its rank, or as one of five quantile bins."""
 
@@ -75,11 +79,14 @@ class NetworkOptions(Options):
 class Inputs:
     """Some patients as one network reads them."""
 
-    samples: dict[str, Array]
+    values: Floats
+    """Patients × slots × ..., the batch's `values`."""
+    origins: Ints
+    """Each slot's position among the network's nodes, or -1. The batch's `gain` is by slot."""
     constants: dict[str, Array] = field(default_factory=dict)
 
-    def rows(self, patients: Ints | slice) -> dict[str, Array]:
-        return {name: array[patients] for name, array in self.samples.items()}
+    def with_gains(self, gains: Floats) -> "Inputs":
+        return replace(self, constants={**self.constants, "gain": np.append(gains, 1)[self.origins]})
 
 
 class NodeClassifier(Modeller):
@@ -124,33 +131,27 @@ class NodeClassifier(Modeller):
             validated[index] = []
         inner_states, _ = self._train([fold.training for _, fold in refitted], 1)
         for (index, fold), state in zip(refitted, inner_states, strict=True):
-            validated[index].append((self._ensemble_logits(state, fold.features), fold.target.values))
+            logits = self._ensemble_logits(state, encode_nodes(state["coding"], fold.features))
+            validated[index].append((logits, fold.target.values))
         for state, pairs in zip(states, validated, strict=True):
             if pairs:
                 state["slope"] = _calibration_slope(state["log_prior"], *map(np.concatenate, zip(*pairs, strict=True)))
         return states
 
     def predict(self, state: State, features: Features) -> Floats:
-        odds = state["log_prior"] + state["slope"] * self._ensemble_logits(state, features)
-        probabilities: Floats = special.softmax(odds, axis=1)
-        return probabilities
+        return np.exp(self.log_probabilities(state, encode_nodes(state["coding"], features)))
+
+    def log_probabilities(self, state: State, encoded: Sequence[Floats]) -> Floats:
+        """Patients × classes, from the output of `encode_nodes`."""
+        odds = state["log_prior"] + state["slope"] * self._ensemble_logits(state, encoded)
+        logs: Floats = special.log_softmax(odds, axis=1)
+        return logs
 
     def suggest(self, trial: "optuna.Trial") -> dict[str, Any]:
         return {
             "learning_rate": trial.suggest_float("learning_rate", 1e-3, 3e-2, log=True),
             "weight_decay": trial.suggest_float("weight_decay", 0.01, 3, log=True),
         }
-
-    def network_inputs(self, state: State, features: Features) -> list[Inputs]:
-        """These patients as each of the state's networks reads them."""
-        coding = state["coding"]
-        encoded = encode_nodes(coding, features)
-        choices = [tuple(network["nodes"]) for network in state["networks"]]
-        arranged = {
-            own: self.inputs([encoded[i] for i in own], [coding["nodes"][i]["modality"] for i in own], len(features))
-            for own in set(choices)
-        }
-        return [arranged[own] for own in choices]
 
     def training_method(self) -> str:
         """The part of `method` that is the same for every network."""
@@ -165,6 +166,15 @@ class NodeClassifier(Modeller):
         if options.early_stopping:
             return f"{text}, with early stopping and temperature scaling on held-back training patients."
         return f"{text} for {'at least 30' if options.epochs is None else options.epochs} epochs."
+
+    def arrange(self, state: State, encoded: Sequence[Floats]) -> list[Inputs]:
+        """The output of `encode_nodes` as each of the state's networks reads it."""
+        nodes, networks = state["coding"]["nodes"], state["networks"]
+        arranged = {
+            own: self.inputs([encoded[i] for i in own], [nodes[i]["modality"] for i in own], len(encoded[0]))
+            for own in {tuple(network["nodes"]) for network in networks}
+        }
+        return [arranged[tuple(network["nodes"])].with_gains(network["gains"]) for network in networks]
 
     def _train(
         self, trainings: Sequence[Training], n_networks: int
@@ -193,62 +203,67 @@ class NodeClassifier(Modeller):
         for member, weights in train(members(), self._loss, schedule, self.runtime):
             index, network = waiting.popleft()
             network["weights"] = self.finish(member, weights)
-            if member.validation:
-                inputs = Inputs(dict(member.validation), dict(member.constants))
-                validated[index].append((self._mean_logits([network], [inputs]), member.validation["label"]))
+            if held := member.validation:
+                logits = self._mean_logits([network], [held["values"]], [member.constants])
+                validated[index].append((logits, held["label"]))
         return states, validated
 
     def _prepare(self, training: Training, n_networks: int) -> tuple[State, list[Member]]:
         options, features, target = self.options, training.features, training.target
-        n_folds = max(n_networks, _MIN_FOLDS)
-        folds = assign_folds(features.patients, target.values, n_folds, training.seed)
+        labels = target.values.astype(np.int64)
+        folds = assign_folds(features.patients, labels, max(n_networks, _MIN_FOLDS), training.seed)
         stops = options.early_stopping and len(features) >= _MIN_FOLDS
-        held_back = [(folds == np.unique(folds)[k % len(np.unique(folds))]) & stops for k in range(n_networks)]
+        held_back = [(folds == fold) & stops for fold in np.resize(np.unique(folds), n_networks)]
         subsets = [np.flatnonzero(~held) for held in held_back]
-        coding, chosen = fit_nodes(features, target.values, subsets, options.max_nodes, options.numbers)
 
+        coding, chosen = fit_nodes(features, labels, subsets, options.max_nodes, options.numbers)
+        encoded = encode_nodes(coding, features)
+        gains = node_gains(encoded, labels, subsets, chosen, options.focus)
         # A class that these patients lack gets half a patient: unlikely, but not impossible.
         counts = np.maximum(target.counts, 0.5)
-        log_prior = np.log(counts / counts.sum())
-        state = {"coding": coding, "log_prior": log_prior, "slope": 1.0, "networks": [{"nodes": own} for own in chosen]}
+        state: State = {
+            "coding": coding,
+            "log_prior": np.log(counts / counts.sum()),
+            "slope": 1.0,
+            "networks": [{"nodes": own, "gains": gain} for own, gain in zip(chosen, gains, strict=True)],
+        }
         weights = class_weights(target.counts, options.class_weights)
         # Weights only shift the prior that the loss starts from, so predicting from the real one undoes them.
-        offset = {"offset": log_prior + np.log(weights)}
-        labelled = {"label": target.values.astype(np.int64), "weight": weights[target.values]}
+        offset = state["log_prior"] + np.log(weights)
 
         members = []
-        for k, inputs in enumerate(self.network_inputs(state, features)):
+        for k, inputs in enumerate(self.arrange(state, encoded)):
             random = np.random.default_rng([training.seed, k])
-            member = self.build(inputs, len(counts), random)
-            everyone = Inputs({**inputs.samples, **labelled})
+            samples = {"values": inputs.values, "label": labels, "weight": weights[labels]}
             members.append(
                 replace(
-                    member,
-                    samples=everyone.rows(subsets[k]),
-                    validation=everyone.rows(np.flatnonzero(held_back[k])) if stops else None,
-                    constants={**inputs.constants, **offset},
+                    self.build(inputs, len(counts), random),
+                    samples={name: array[subsets[k]] for name, array in samples.items()},
+                    validation={name: array[held_back[k]] for name, array in samples.items()} if stops else None,
+                    constants={**inputs.constants, "offset": offset},
                     seed=int(random.integers(2**63)),
                 )
             )
         return state, members
 
     def _loss(self, weights: Tensors, batch: Tensors) -> Tensor:
-        log_p = (self.logits(weights, batch) + batch["offset"].unsqueeze(1)).transpose(1, 2).log_softmax(dim=1)
+        log_p = (self.logits(weights, batch) + batch["offset"].unsqueeze(1)).mT.log_softmax(dim=1)
         return -log_p.gather(1, batch["label"].unsqueeze(1)).squeeze(1) * batch["weight"]
 
-    def _ensemble_logits(self, state: State, features: Features) -> Floats:
-        return self._mean_logits(state["networks"], self.network_inputs(state, features))
+    def _ensemble_logits(self, state: State, encoded: Sequence[Floats]) -> Floats:
+        inputs = self.arrange(state, encoded)
+        return self._mean_logits(state["networks"], [one.values for one in inputs], [one.constants for one in inputs])
 
-    def _mean_logits(self, networks: Sequence[State], inputs: Sequence[Inputs]) -> Floats:
+    def _mean_logits(
+        self, networks: Sequence[State], values: Sequence[Floats], constants: Sequence[Mapping[str, Array]]
+    ) -> Floats:
         """Patients × classes. Prediction is too little work for a GPU, so it is the same on every machine."""
-        weights = stacked([network["weights"] for network in networks])
-        constants = stacked([one.constants for one in inputs])
-        n_patients = len(next(iter(inputs[0].samples.values())))
+        weights, fixed = stacked([network["weights"] for network in networks]), stacked(constants)
         parts = []
         with running_on(replace(self.runtime, device="cpu")), torch.no_grad():
-            for start in range(0, n_patients, _PREDICTED_AT_ONCE):
-                batch = whole_batch([one.rows(slice(start, start + _PREDICTED_AT_ONCE)) for one in inputs])
-                parts.append(self.logits(weights, {**constants, **batch}).double().mean(dim=0).numpy())
+            for start in range(0, len(values[0]), _PREDICTED_AT_ONCE):
+                batch = whole_batch([{"values": one[start : start + _PREDICTED_AT_ONCE]} for one in values])
+                parts.append(self.logits(weights, {**fixed, **batch}).double().mean(dim=0).numpy())
         return np.concatenate(parts)
 
 

@@ -15,6 +15,7 @@ from bctk.errors import BctError
 from bctk.neural.summary import fit_summary, summarise
 from bctk.plugin.encoding import encode, fit_encoding
 from bctk.plugin.features import Block, Features
+from bctk.plugin.normal_scores import fit_normal_scores, normal_scores
 from bctk.plugin.recurrent import fit_recurrent, keep_recurrent
 from bctk.plugin.state import State
 from bctk.readers.columns import Modality
@@ -23,7 +24,7 @@ Numbers: TypeAlias = Literal["ranks", "bins"]
 
 MODALITIES: tuple[Modality, ...] = get_args(Modality)
 _MAX_LEVELS = 16
-_MAX_KNOTS = 65
+_RAMPS, _RAMP_WIDTH = np.arange(-2, 3), 0.75
 _BINS = 5
 _FALSE_DISCOVERY_RATE = 0.2
 
@@ -66,11 +67,11 @@ def fit_nodes(
 def encode_nodes(coding: State, features: Features) -> list[Floats]:
     """For each of the coding's nodes, patients × copies × values. Only a lesion's node has several copies."""
     blocks = {block.view: block for block in keep_recurrent(coding["recurrent"], features).blocks}
-    pooled = {view: _pooled(block, len(features)) for view, block in blocks.items()}
+    by_patient = {view: pooled(block, len(features)) for view, block in blocks.items()}
     positions = {view: {name: i for i, name in enumerate(block.names)} for view, block in blocks.items()}
     encoded = []
     for node in coding["nodes"]:
-        block = (blocks if node["kind"] == "lesions" else pooled)[node["view"]]
+        block = (blocks if node["kind"] == "lesions" else by_patient)[node["view"]]
         block = block.select([positions[node["view"]][name] for name in node["columns"]])
         present = np.isfinite(block.values).any(axis=1)
         values, owners = _values(node, block)[present], block.owners[present]
@@ -82,13 +83,40 @@ def encode_nodes(coding: State, features: Features) -> list[Floats]:
     return encoded
 
 
-def flatten_nodes(encoded: Sequence[Floats], n_patients: int) -> Floats:
-    """Patients × values: the nodes end to end, with each patient's lesions averaged."""
-    means = [node.sum(axis=1) / np.maximum(node[..., :1].sum(axis=1), 1) for node in encoded]
-    return np.hstack([np.zeros((n_patients, 0), np.float32), *means])
+def mean_copy(node: Floats) -> Floats:
+    """Patients × values of an encoded node, with each patient's lesions averaged."""
+    mean: Floats = node.sum(axis=1) / np.maximum(node[..., :1].sum(axis=1), 1)
+    return mean
 
 
-def _pooled(block: Block, n_patients: int) -> Block:
+def node_gains(
+    encoded: Sequence[Floats], labels: Ints, subsets: Sequence[Ints], chosen: Sequence[Sequence[int]], power: float
+) -> list[Floats]:
+    """For each subset's nodes, a factor of at most 1 that grows with the node's association with the label.
+
+    Association is Pillai's trace as a chi-square, less its degrees of freedom. Under weight decay a smaller
+    input is a stronger penalty, so the many nodes that say little cannot drown the few that say much.
+    """
+    if not power:
+        return [np.ones(len(own)) for own in chosen]
+    inside = np.zeros((len(subsets), len(labels)))
+    for row, subset in zip(inside, subsets, strict=True):
+        row[subset] = 1
+    in_class = inside[:, None] * (np.unique(labels)[:, None] == labels)
+    sizes, class_sizes = inside.sum(axis=1), in_class.sum(axis=2)
+    excess = np.empty((len(subsets), len(encoded)))
+    for index, values in enumerate(map(mean_copy, encoded)):
+        centred = (values - (inside @ values / sizes[:, None])[:, None]) * inside[..., None]
+        variances, axes = np.linalg.eigh(centred.mT @ centred)
+        real = variances > 1e-6
+        explained = (in_class @ centred @ axes) ** 2 / np.where(real, variances, np.inf)[:, None]
+        chi_square = sizes * (explained.sum(axis=2) / np.maximum(class_sizes, 1)).sum(axis=1)
+        excess[:, index] = np.maximum(chi_square - real.sum(axis=1) * ((class_sizes > 0).sum(axis=1) - 1), 0) + 1
+    return [(row[list(own)] / row[list(own)].max(initial=1)) ** power for row, own in zip(excess, chosen, strict=True)]
+
+
+def pooled(block: Block, n_patients: int) -> Block:
+    """The view with one row for every patient."""
     values = block.per_patient(n_patients)
     return Block(block.view, values, block.names, block.modalities, np.arange(n_patients), block.kind, block.levels)
 
@@ -99,7 +127,7 @@ def _groups(features: Features) -> Iterator[Block]:
         for block in features.blocks:
             if columns := [i for i, own in enumerate(block.modalities) if own == modality]:
                 group = block if len(columns) == len(block.names) else block.select(columns)
-                yield group if group.kind == "embedding" else _pooled(group, len(features))
+                yield group if group.kind == "embedding" else pooled(group, len(features))
 
 
 def _summary_node(group: Block, kind: str, name: str) -> State | None:
@@ -116,9 +144,8 @@ def _column_node(group: Block, column: int, numbers: Numbers) -> State | None:
     if name in group.levels:
         levels = sorted(zip(-counts, (group.levels[name][int(code)] for code in seen), strict=True))
         return {**node, "kind": "levels", "levels": [level for _, level in levels[:_MAX_LEVELS]]}
-    ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
-    knots = np.linspace(0, len(seen) - 1, min(len(seen), _MAX_KNOTS)).round().astype(int)
-    return {**node, "kind": numbers, "knots": seen[knots].astype(float), "ranks": ranks[knots]}
+    kind = numbers if len(seen) > 2 else "pair"
+    return {**node, "kind": kind, **fit_normal_scores(group.select([column]))}
 
 
 def _values(node: State, block: Block) -> Floats:
@@ -129,13 +156,13 @@ def _values(node: State, block: Block) -> Floats:
         known = block.levels.get(block.names[0], ())
         codes = [known.index(level) if level in known else -1 for level in node["levels"]]
         return (column[:, None] == codes).astype(np.float32)
-    ranks = np.interp(column, node["knots"], node["ranks"])
-    if node["kind"] == "ranks":
-        scores: Floats = special.ndtri(ranks)[:, None]
+    scores = normal_scores(node, block).values
+    if node["kind"] == "bins":
+        return np.equal(np.floor(special.ndtr(scores) * _BINS), range(_BINS)).astype(np.float32)
+    if node["kind"] == "pair":
         return scores
-    if len(node["knots"]) <= _BINS:
-        return np.eye(len(node["knots"]))[np.abs(ranks[:, None] - node["ranks"]).argmin(axis=1)]
-    return np.equal.outer(np.floor(ranks * _BINS), range(_BINS)).astype(np.float32)
+    # Ramps over parts of the range let one weight speak for "very low" without bending the rest.
+    return np.hstack([scores, np.clip(scores / _RAMP_WIDTH - _RAMPS, -0.5, 0.5)])
 
 
 def _screen(group: Block, labels: Ints, subsets: Sequence[Ints], most: int) -> Iterator[set[int]]:

@@ -39,7 +39,7 @@ class Member:
 
     weights: Mapping[str, Floats]
     """Where training starts."""
-    samples: Mapping[str, Array]
+    samples: Mapping[str, Array] = field(default_factory=dict)
     """Inputs and targets, with samples on the first axis."""
     seed: int = 0
     constants: Mapping[str, Array] = field(default_factory=dict)

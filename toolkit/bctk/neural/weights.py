@@ -32,3 +32,8 @@ def dense_weights(random: np.random.Generator, name: str, inputs: int, outputs: 
 def dense(weights: Mapping[str, torch.Tensor], name: str, values: torch.Tensor) -> torch.Tensor:
     """Each stacked model's linear layer: models × samples × inputs to models × samples × outputs."""
     return torch.baddbmm(weights[f"{name}.bias"].unsqueeze(1), values, weights[f"{name}.weight"])
+
+
+def layer_names(weights: Mapping[str, object]) -> list[str]:
+    """The numbered layers, "0", "1" and so on, that have a weight."""
+    return [str(layer) for layer in range(len(weights)) if f"{layer}.weight" in weights]
