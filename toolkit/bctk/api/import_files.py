@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from bctk.readers.clinical import read_clinical
 from bctk.readers.expression import read_expression
 from bctk.readers.import_options import ExpressionOptions, ImportOptions, MutationOptions, TableOptions
 from bctk.readers.mutations import read_mutations
-from bctk.readers.sequencing import read_sequenced
+from bctk.readers.samples import read_sample_sheet
 from bctk.readers.sheets import Source
 from bctk.readers.snapshot import Snapshot
 from bctk.store.hashing import hash_data, hash_frame, hash_path
@@ -48,6 +47,7 @@ def import_expression(
     file: Source,
     name: str = "expression",
     *,
+    samples: Source | None = None,
     probes: Source | None = None,
     aliases: Source | None = None,
     repo: str | Path | None = None,
@@ -55,13 +55,17 @@ def import_expression(
 ) -> pd.DataFrame:
     """Store an expression matrix as a view of tumour samples by genes, on a log scale.
 
-    `probes` and `aliases` are tables that give gene symbols. The options are those of `bct import expression`.
+    `samples` is a table of each sample's patient, visit and type; `probes` and `aliases` give gene symbols.
+    The options are those of `bct import expression`.
     """
     checked = ExpressionOptions.checked(**options)
-    origin = _origin("expression", [file], {"probes": probes, "aliases": aliases}, checked, name)
-    return _import(
-        open_repo(repo), name, origin, checked, lambda: read_expression(file, checked, probes=probes, aliases=aliases)
-    )
+    origin = _origin("expression", [file], {"samples": samples, "probes": probes, "aliases": aliases}, checked, name)
+
+    def read() -> Snapshot:
+        sample_sheet = None if samples is None else read_sample_sheet(samples)
+        return read_expression(file, checked, probes=probes, aliases=aliases, sample_sheet=sample_sheet)
+
+    return _import(open_repo(repo), name, origin, checked, read)
 
 
 def import_mutations(
@@ -132,24 +136,15 @@ def _views_note(views: Mapping[str, object]) -> str:
 def _study_readers(study: Study, options: TableOptions, aliases: Source | None) -> dict[str, Callable[[], Snapshot]]:
     parts = study.parts
     common = options.model_dump(include=set(ImportOptions.model_fields))
-    patient_of = cache(lambda: study.patient_of(options.encoding))
 
     def mutations() -> Snapshot:
-        panel_of = read_sequenced(parts["matrix"]) if "matrix" in parts else {}
-        listed = read_sequenced(parts["sequenced"]) if "sequenced" in parts else panel_of
-        return read_mutations(
-            parts["mutations"],
-            MutationOptions(**common),
-            sequenced=listed,
-            panel_of=panel_of,
-            panels=study.panels,
-            aliases=aliases,
-            patient_of=patient_of(),
-        )
+        sequenced = study.sequenced(options.encoding)
+        counting = MutationOptions(**common)
+        return read_mutations(parts["mutations"], counting, sequenced=sequenced, panels=study.panels, aliases=aliases)
 
     def expression() -> Snapshot:
-        in_rows = ExpressionOptions(**common, genes_in="rows")
-        return read_expression(parts["expression"], in_rows, aliases=aliases, patient_of=patient_of())
+        in_rows, samples = ExpressionOptions(**common, genes_in="rows"), study.sample_sheet(options.encoding)
+        return read_expression(parts["expression"], in_rows, aliases=aliases, sample_sheet=samples)
 
     tables = [parts[part] for part in ("patients", "samples") if part in parts]
     readers = {view: read for view, read in (("mutations", mutations), ("expression", expression)) if view in parts}
@@ -178,15 +173,14 @@ def _origin(
     for part, given in {"file": list(sources), **tables}.items():
         listed = given if isinstance(given, list) else [] if given is None else [given]
         inputs |= {f"{part} {number}": _hash(source) for number, source in enumerate(listed, start=1)}
-    chosen = options.model_dump(mode="json", exclude_defaults=True)
+    chosen = _joined(options.model_dump(mode="json", exclude_defaults=True))
     flags = chosen | {
         part: [*map(_shown, given)] if isinstance(given, list) else _shown(given) for part, given in tables.items()
     }
     if isinstance(visits := flags.get("visits"), dict):
         flags["visits"] = ",".join(f"{suffix}={visit:g}" for suffix, visit in visits.items())
-    flags["sources"] = {label: ",".join(names) for label, names in flags.get("sources", {}).items()}
     recodings = flags.get("recode", {}).items()
-    flags["recode"] = {f"{column}:{old}": new or "" for column, changes in recodings for old, new in changes.items()}
+    flags["recode"] = {f"{column}:{old}": new for column, changes in recodings for old, new in changes.items()}
     words = ["import", command, *map(_shown, sources)]
     return Origin(
         plugin=f"import {command}",
@@ -195,6 +189,13 @@ def _origin(
         inputs=inputs,
         command=command_line(words, name=name, **flags),
     )
+
+
+def _joined(value: Any) -> Any:
+    """Lists of names as the command line has them, so that both ways of asking make the same version."""
+    if isinstance(value, dict):
+        return {key: _joined(item) for key, item in value.items()}
+    return ",".join(value) if isinstance(value, list) else "" if value is None else value
 
 
 def _shown(source: Source | None) -> object:

@@ -80,6 +80,7 @@ def table(files: tuple[Path, ...], **options: Any) -> None:
 @_command("ExpressionOptions")
 @click.argument("file", type=_FILE)
 @click.option("--name", help="The view's name.  [default: expression]")
+@click.option("--samples", type=_FILE, help="A table of samples, with their patients and any visits or types.")
 @click.option("--probes", type=_FILE, help="A table of probes or other ids, and their gene symbols.")
 @_aliases
 def expression(file: Path, **options: Any) -> None:

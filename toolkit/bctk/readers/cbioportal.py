@@ -12,12 +12,12 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import IO
 
+import pandas as pd
+
 from bctk.errors import BctError, some_of
-from bctk.readers.delimited import text_blocks
-from bctk.readers.gene_sets import portal_field
-from bctk.readers.ids import normalise_samples
-from bctk.readers.sheets import read_sheet
-from bctk.readers.table_keys import find_patient_column, find_sample_column
+from bctk.readers.gene_sets import plain_text, portal_field
+from bctk.readers.samples import read_sample_sheet
+from bctk.readers.sequencing import Sequenced, read_sequenced
 from bctk.readers.table_limits import check_limit, check_unpacked
 
 MAX_ARCHIVE_MEMBERS = 100_000
@@ -43,15 +43,15 @@ class Study:
     panels: list[Path]
     unread: list[str]
 
-    def patient_of(self, encoding: str | None) -> dict[str, str]:
-        """Each sample's patient."""
-        if (path := self.parts.get("samples") or self.parts.get("patients")) is None:
-            return {}
-        sheet = read_sheet(path, encoding=encoding)
-        sample, patient = find_sample_column(sheet.names), find_patient_column(sheet.names)
-        if not sample or not patient:
-            return {}
-        return dict(zip(normalise_samples(sheet.text(sample)), sheet.text(patient), strict=True))
+    def sample_sheet(self, encoding: str | None) -> pd.DataFrame | None:
+        path = self.parts.get("samples") or self.parts.get("patients")
+        return read_sample_sheet(path, encoding) if path else None
+
+    def sequenced(self, encoding: str | None) -> Sequenced:
+        """The case list says who was sequenced; the gene matrix says on which panel, and stands in for it."""
+        panel_of = read_sequenced(self.parts["matrix"]).panel_of if "matrix" in self.parts else {}
+        listed = read_sequenced(self.parts["sequenced"]).panel_of if "sequenced" in self.parts else panel_of
+        return Sequenced({sample: panel_of.get(sample) for sample in listed}, self.sample_sheet(encoding))
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def _unpack(source: Path, folder: Path) -> tuple[list[Path], list[str]]:
 def _find_parts(files: list[Path], skipped: list[str], source: Path) -> Study:
     declared: dict[str, set[str | None]] = {}
     for meta in (path for path in files if re.search(r"^meta_|_meta\b", path.name.lower())):
-        text = "".join(text_blocks(meta))
+        text = plain_text(meta)
         kinds = {portal_field(text, key) for key in ("datatype", "genetic_alteration_type")}
         declared[(portal_field(text, "data_filename") or "").lower()] = kinds
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from bctk.arrays import Array
 from bctk.errors import BctError, some_of
-from bctk.readers.cells import as_text
+from bctk.readers.cells import NO_NUMBER, as_text, blank_out
 from bctk.readers.columns import Column, Modality, Role
 from bctk.readers.import_options import TableOptions
 from bctk.readers.labels import derive, is_surrogate, sources_of
@@ -18,7 +18,8 @@ from bctk.readers.patterns import match_column, match_columns
 from bctk.readers.roles import RECEPTORS, recognise
 from bctk.readers.sheets import Source, read_sheet
 from bctk.readers.snapshot import Snapshot
-from bctk.readers.table_keys import Keyed, key_rows, select_columns, side_by_side
+from bctk.readers.table_join import side_by_side
+from bctk.readers.table_keys import Keyed, key_rows, select_columns
 from bctk.readers.table_values import (
     StrayTextError,
     as_status,
@@ -136,7 +137,7 @@ class _Reading:
                 )
             except BctError as error:
                 # A few stray cells must not cost a model a column. One that is mostly blank is a column of remarks.
-                filled = as_text(cells).null_count < len(cells) / 2
+                filled = blank_out(as_text(cells), NO_NUMBER).null_count < len(cells) / 2
                 in_use = column.role == "outcome" or (filled and (column.at_diagnosis or only_features))
                 if name in wanted and (in_use or not isinstance(error, StrayTextError)):
                     raise

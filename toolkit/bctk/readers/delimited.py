@@ -16,8 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from bctk.arrays import Ints
+from bctk.arrays import Floats, Ints
 from bctk.errors import BctError
+from bctk.readers.cells import Decimal
 from bctk.readers.headers import COMMENT, Header, find_header
 from bctk.readers.table_limits import MAX_LINE_CHARACTERS, check_limit, check_shape, check_unpacked
 
@@ -26,7 +27,7 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 
 BLOCK_CHARACTERS = 8_000_000
 _HEAD_LINES = 40
-_COMMON_BLANKS = ["", "NA", "NaN", "nan", "null", "[Not Available]"]
+_BLANKS = ["", "NA", "NaN", "nan", "null", "[Not Available]"]
 
 
 def text_blocks(path: Path, encoding: str | None = None) -> Iterator[str]:
@@ -61,35 +62,64 @@ def _rest_of_row(stream: IO[str], block: str, label: str) -> str:
     return rest
 
 
-def read_delimited(path: Path, encoding: str | None = None) -> Iterator[tuple[Header, Any, Ints]]:
-    """For each block: the header, an Arrow table of text, and its rows' numbers in the file."""
-    blocks = text_blocks(path, encoding)
-    start = next(blocks, "")
-    lines = _first_lines(start)
-    try:
-        separator = _find_separator(lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        records = [(row, reader.line_num) for row in reader]
-    except csv.Error as error:
-        raise BctError(f"{path.name} is not a table of text: {error}.") from None
-    header = find_header([[_unescape(cell) for cell in row] for row, _ in records], path.name)
-    if header.decimal is None and separator == ";":
-        header = replace(header, decimal=",")
-    skipped = sum(map(len, lines[: records[header.first_data_row - 1][1]]))
-    next_row = header.first_data_row + 1
-    options = (
-        arrow_csv.ReadOptions(column_names=header.names, use_threads=False, block_size=2**30),
-        arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(header.names, pa.string()),
-            null_values=_COMMON_BLANKS,
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
-    for block in chain([start[skipped:] or "\n"], blocks):
-        table, rows, next_row = _parse(block, separator, header.names, options, next_row, path.name)
-        check_shape(path.name, next_row, len(header.names))
-        yield header, table, rows
+class DelimitedFile:
+    """A file's header, and the `texts` after it, each of which must be parsed in turn."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.label = path.name
+        blocks = text_blocks(path, encoding)
+        start = next(blocks, "")
+        lines = _first_lines(start)
+        try:
+            self.separator = _find_separator(lines)
+            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+            records = [(row, reader.line_num) for row in reader]
+        except csv.Error as error:
+            raise BctError(f"{self.label} is not a table of text: {error}.") from None
+        header = find_header([row for row, _ in records], self.label)
+        header = replace(header, names=[*map(_unescape, header.names)], written=[*map(_unescape, header.written)])
+        if header.decimal != ".":
+            # Between commas, a quoted "0,800" is as likely a list as a number.
+            marks: dict[str, Decimal | None] = {";": ",", ",": None}
+            header = replace(header, decimal=marks.get(self.separator, header.decimal))
+        self.header: Header = header
+        skipped = sum(map(len, lines[: records[header.first_data_row - 1][1]]))
+        self.texts = chain([start[skipped:] or "\n"], blocks)
+        self._next_row = header.first_data_row + 1
+
+    def parse(self, text: str) -> tuple[Any, Ints]:
+        """An Arrow table of text, and its rows' numbers in the file."""
+        table, rows, self._next_row = _parse(text, self.separator, self.header.names, self._next_row, self.label)
+        check_shape(self.label, self._next_row, len(self.header.names))
+        return table, rows
+
+    def parse_numbers(self, text: str, start: int) -> tuple[Any, Ints, Floats] | None:
+        """The same for the columns before `start`, and the rest as float32; None unless all is regular.
+
+        Arrow pays for each column of each block, so a wide block is far quicker read as one long column.
+        """
+        separator, names = self.separator, self.header.names
+        lines = text.removesuffix("\n").split("\n")
+        if self.header.decimal == "," or any(line.count(separator) != len(names) - 1 for line in lines):
+            return None
+        pieces = [line.split(separator, start) for line in lines]
+        column = "\n".join([*(piece[-1] for piece in pieces), ""]).encode().replace(separator.encode(), b"\n")
+        try:
+            numbers = arrow_csv.read_csv(
+                pa.BufferReader(column),
+                arrow_csv.ReadOptions(column_names=["value"]),
+                arrow_csv.ParseOptions(ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(column_types={"value": pa.float32()}),
+            )["value"].to_numpy()
+        except pa.ArrowInvalid:
+            return None
+        labels = "".join(separator.join(piece[:-1]) + "\n" for piece in pieces)
+        table, rows, after = _parse(labels, separator, names[:start], self._next_row, self.label)
+        if len(rows) != len(lines) or len(numbers) != len(lines) * (len(names) - start):
+            return None
+        self._next_row = after
+        check_shape(self.label, after, len(names))
+        return table, rows, np.where(np.isinf(numbers), np.nan, numbers).reshape(len(lines), -1)
 
 
 def _first_lines(text: str) -> list[str]:
@@ -119,9 +149,7 @@ def _unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell.lstrip("'")[:1] in tuple("=+-@\t\r") else cell
 
 
-def _parse(
-    block: str, separator: str, names: list[str], options: tuple[Any, Any], first_row: int, label: str
-) -> tuple[Any, Ints, int]:
+def _parse(block: str, separator: str, names: list[str], first_row: int, label: str) -> tuple[Any, Ints, int]:
     """A block's table, its rows' numbers, and the number of the row after it."""
     uneven: dict[int, str] = {}
 
@@ -138,13 +166,19 @@ def _parse(
     parsing = arrow_csv.ParseOptions(
         delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
     )
+    reading = arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30)
+    as_text = arrow_csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()), null_values=_BLANKS, strings_can_be_null=True, check_utf8=False
+    )
     try:
-        table = arrow_csv.read_csv(pa.BufferReader(block.encode()), options[0], parsing, options[1])
+        table = arrow_csv.read_csv(pa.BufferReader(block.encode()), reading, parsing, as_text)
         end = first_row + table.num_rows + len(uneven)
         numbers = np.setdiff1d(np.arange(first_row, end), list(uneven), assume_unique=True)
         mended = {number: _mend(text, separator, len(names), number, label) for number, text in uneven.items()}
     except (pa.ArrowInvalid, csv.Error) as error:
         raise BctError(f"{label} cannot be read as a table: {str(error)[:200]}") from None
+    if table.num_rows and block.count('"') % 2 and "\n" in (table.columns[-1][-1].as_py() or ""):
+        raise BctError(f"{label}, row {numbers[-1]}: a quotation mark is never closed.")
     if kept := {number: row for number, row in mended.items() if row}:
         if list(kept) == [end - 1] and not block.endswith("\n") and kept[end - 1][-1] is None:
             raise BctError(f"{label} stops in the middle of row {end - 1}. It may have been cut short: copy it again.")

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from bctk.errors import BctError
+from bctk.readers.cells import is_number
 from bctk.readers.delimited import text_blocks
 from bctk.readers.genes import normalise_genes, symbol_column
 from bctk.readers.sheets import read_sheet
@@ -13,13 +14,12 @@ from bctk.readers.workbooks import WORKBOOK_SUFFIXES
 def read_gene_list(path: str | Path) -> list[str]:
     """Each gene once, from a plain list, a table with a column of symbols, or a cBioPortal panel file."""
     path = Path(path)
-    tabular = path.suffix.lower() in (*WORKBOOK_SUFFIXES, ".parquet")
-    text = "" if tabular else "".join(text_blocks(path))
+    text = plain_text(path)
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
     rows = [[cell.strip(' "') for cell in re.split(r"[\t,;]", line)] for line in lines]
     if (listed := portal_field(text, "gene_list")) is not None:
         names = listed.split()
-    elif tabular or any(len(row) > 1 and symbol_column(row) for row in rows[:5]):
+    elif not text or any(len(row) > 1 and symbol_column(row) for row in rows[:5]):
         sheet = read_sheet(path)
         column = symbol_column(sheet.names)
         names = sheet.text(column or sheet.names[0]).dropna().tolist()
@@ -27,6 +27,8 @@ def read_gene_list(path: str | Path) -> list[str]:
     else:
         rows = rows[1:] if rows and symbol_column(rows[0]) else rows
         names = [name for row in rows for cell in row for name in cell.split()]
+        # Numbers beside symbols are their Entrez ids or scores.
+        names = [name for name in names if not is_number(name)] or names
     if not names:
         raise BctError(f"{path.name} lists no genes. Give one symbol a line.")
     return list(dict.fromkeys(normalise_genes(names)))
@@ -36,7 +38,7 @@ def read_gmt(path: str | Path) -> dict[str, list[str]]:
     """Gene sets by name. Each line has a name, a description and the genes, with tabs between."""
     path = Path(path)
     sets: dict[str, list[str]] = {}
-    for number, line in enumerate("".join(text_blocks(path)).splitlines(), start=1):
+    for number, line in enumerate(plain_text(path).splitlines(), start=1):
         if not line.strip() or line.startswith("#"):
             continue
         name, *rest = (cell.strip(' "') for cell in line.split("\t"))
@@ -47,6 +49,11 @@ def read_gmt(path: str | Path) -> dict[str, list[str]]:
     if not sets:
         raise BctError(f"{path.name} holds no gene sets.")
     return sets
+
+
+def plain_text(path: Path) -> str:
+    """A file's text; none for a workbook or Parquet."""
+    return "" if path.suffix.lower() in (*WORKBOOK_SUFFIXES, ".parquet") else "".join(text_blocks(path))
 
 
 def portal_field(text: str, key: str) -> str | None:

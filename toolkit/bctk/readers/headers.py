@@ -35,9 +35,7 @@ def find_header(rows: Sequence[Row], label: str) -> Header:
         raise BctError(f"{label} is empty.")
     scores = [_header_score(judged[at]) for at in filled]
     top = next(at for at, score in zip(filled, scores, strict=True) if score >= 0.8 * max(scores))
-    if top + 1 in filled and _heads_groups(judged[top], judged[top + 1]):
-        top += 1
-    elif top - 1 in comments and any(map(is_number, judged[top])) and _header_score(judged[top - 1]) > max(scores):
+    if top - 1 in comments and any(map(is_number, judged[top])) and _header_score(judged[top - 1]) > max(scores):
         top -= 1  # The header itself starts with "#".
     below = [at for at in filled if at > top]
     notes = below[: _count_note_rows(judged[top], [judged[at] for at in below])]
@@ -86,16 +84,8 @@ def _tidy(name: str) -> str:
 def _header_score(row: Row) -> float:
     """Names are distinct words, but may be numbers; the first may be blank if no other is."""
     words = {cell for cell in row if cell and not is_number(cell) and not cell.endswith(":")}
-    return len(words) + 0.5 * sum(map(is_number, row)) + (not row[0] and all(row[1:]))
-
-
-def _heads_groups(row: Row, below: Row) -> bool:
-    has_gaps = len(below) <= len(row) and not all(row[1 : len(below)])
-    return has_gaps and all(is_word(cell) and not re.search(r"\d", cell) for cell in below[:1]) and _all_names(below)
-
-
-def _all_names(row: Row) -> bool:
-    return all(map(is_word, row)) and len(set(row)) == len(row)
+    has_id = any(re.search(r"(^|[ _.])id$", cell, re.I) for cell in words)
+    return len(words) + 0.5 * sum(map(is_number, row)) + (not row[0] and all(row[1:])) + has_id
 
 
 def _count_note_rows(header: Row, rows: Sequence[Row]) -> int:
@@ -108,6 +98,7 @@ def _count_note_rows(header: Row, rows: Sequence[Row]) -> int:
         words = sum(map(is_word, under_numbers))
         unnamed = row[0] in ("", "-", header[0]) or row[0][0] in "(["
         units = words == len(under_numbers) > 1 and not any(re.search(r"^\W*\d", cell) for cell in under_numbers)
+        units = units and not re.search(r"\d", row[0]) and bool(re.search(r"\d", rows[count + 1][0]))
         dashes = unnamed and not any(map(is_word, row))
         if any(map(is_number, row)) or not (dashes or (words and (unnamed or units))):
             return count

@@ -1,7 +1,7 @@
 """Patient and sample ids, written so that the same patient joins across files."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 
 import numpy as np
@@ -45,13 +45,6 @@ def is_normal_tissue(samples: pd.Series) -> pd.Series:
 def impact_assay(sample: str) -> str | None:
     """The panel version that ends an MSK-IMPACT barcode, such as `IM5`."""
     return found[3] if (found := _IMPACT.fullmatch(sample)) else None
-
-
-def sample_keys(samples: pd.Series, id_format: str | None, patient_of: Mapping[str, str] | None) -> pd.DataFrame:
-    """Snapshot keys for tumour samples. If any patient has several, each is a lesion."""
-    patients = normalise_ids(samples.map(lambda sample: (patient_of or {}).get(sample, sample)), id_format)
-    keys = pd.DataFrame({"patient_id": patients.to_numpy()})
-    return keys.assign(lesion_id=samples.to_numpy()) if patients.duplicated().any() else keys
 
 
 def _map_distinct(series: pd.Series, change: Callable[[str], object]) -> pd.Series:

@@ -69,7 +69,7 @@ class _Finder:
         return [self.names[int(name) - 1]] if name.isdecimal() and 1 <= int(name) <= len(self.names) else []
 
     def _glob(self, pattern: str) -> list[str]:
-        if not re.search(r"[*?]", pattern):
+        if "," in pattern or not re.search(r"[*?]", pattern):
             return []
         expression = re.compile(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), re.I | re.S)
         return [name for name in self.names if expression.fullmatch(name)]

@@ -38,7 +38,10 @@ _SCAN = (
     r"|enhanc\w*|wash ?(in|out)|uptake|time to peak|ser|ftv|bpe|adc|ktrans|kep|sphericity|entropy|kurtosis|skewness"
     r"|autocorrelation|homogeneity\d?|dissimilarity|cluster (prominence|shade|tendency)|post ?con|fgt|tissue t1"
 )
-_LATER = r"post|after|following|residual|final|late|later|end|eot|second|subsequent|change|delta|pch|yp?[tnm]|ypstage"
+_LATER = (
+    r"post|after|following|residual|final|late|later|end|eot|second|subsequent|change|delta|pch|yp?[tnm]|ypstage"
+    r"|\d+ ?(m|mo|months?|wk|weeks?|cycles?)|(wk|week|month|cycle|day) ?[1-9]\d*"
+)
 
 # These fire wherever in the name they match.
 _TELLING: list[tuple[str, Column]] = [
@@ -99,8 +102,8 @@ _TELLING: list[tuple[str, Column]] = [
 # These must account for the whole name, with the help of the qualifiers below.
 _FEATURES: list[tuple[str, Column]] = [
     (r"her ?2( neu)?|erbb2 (status|ihc|fish)|cent ?17", _feature("her2", "pathology")),
-    (r"er|o?estrogen", _feature("er", "pathology")),
-    (r"pr|pgr|progesterone", _feature("pr", "pathology")),
+    (r"er(pos|status)?|o?estrogen", _feature("er", "pathology")),
+    (r"pg?r(pos|status)?|progesterone", _feature("pr", "pathology")),
     (r"hr|hormone receptors?", _feature("hr", "pathology")),
     (r"ki ?67|mib ?1", _feature("ki67", "pathology")),
     (r"mamma ?print|mp[12]?|70 genes?", _feature("mammaprint", "genomic")),
@@ -111,7 +114,7 @@ _FEATURES: list[tuple[str, Column]] = [
     (r"(pre|post)?menopaus\w+", _feature("menopause", "clinical")),
     (r"bmi|body mass index|weight|height|parity|smok\w+|alcohol|menarche|signs|symptoms", _feature(None, "clinical")),
     (r"prior (dx|diagnosis|cancer)|history other malignancy", _feature("prior_cancer", "clinical")),
-    (r"stag(e|ing)|[cp]?tnm|^[cp]?[tnm]$|(clinical|pathologic) [tnm]|ajcc", _feature("stage", "clinical")),
+    (r"stag(e|ing)|[cp]?tnm|^[cp]?[tnm]$|by 1|(clinical|pathologic) [tnm]|ajcc", _feature("stage", "clinical")),
     (r"grade|nhg|sbr", _feature("grade", "pathology")),
     (r"histo\w*|oncotree|(cancer|tumor) type|morphology", _feature("histology", "pathology")),
     (r"cellularity|purity|s?tils?|lvi|lymphovascular invasion|mitotic|necrosis", _feature(None, "pathology")),
@@ -137,8 +140,9 @@ _QUALIFIER_WORDS = """
     patient diagnosis dx presentation screening baseline initial enrolment enrollment pre clinical path pathologic
     pathological histologic histological nottingham nuclear tubule mitotic overall t n m pt pn pm ct cn cm mm kg
     years yrs ajcc american joint committee on metastasis lymph node nodes axillary examined he suspicious inferred
-    detailed other nonsynonymous raw mb mantis nx mx replaced 1 2 3 icd o multifocal largest longest max maximum
-    radiomics ethnicity mammography mammographic characteristics us ultrasound mri features findings size stage
+    detailed other nonsynonymous raw mb mantis nx mx replaced most positivity icd o multifocal largest longest max
+    maximum radiomics ethnicity mammography mammographic characteristics us ultrasound mri features findings size
+    stage
 """
 _QUALIFIERS = frozenset(_QUALIFIER_WORDS.split())
 _IMAGING_WORDS = frozenset({"mammography", "mammographic", "us", "ultrasound", "mri"})
@@ -156,7 +160,7 @@ _ANY_RULE = _compile("|".join([_SCAN, *(pattern for pattern, _ in _TELLING + _FE
 
 def words_of(name: str) -> str:
     """`ERStatus (IHC)` as `er status ihc`."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})", " ", name)
+    spaced = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})", " ", name)
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold())).replace("tumour", "tumor")
 
 

@@ -1,7 +1,7 @@
 """A table from any kind of file, with its header found and its cells not yet interpreted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
@@ -12,10 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bctk.arrays import Array, Ints
+from bctk.arrays import Array, Floats, Ints
 from bctk.errors import BctError
 from bctk.readers.cells import Cells, as_text, from_series, is_numeric
-from bctk.readers.delimited import read_delimited
+from bctk.readers.delimited import DelimitedFile
 from bctk.readers.headers import Header, distinct_names, find_header
 from bctk.readers.table_limits import check_shape
 from bctk.readers.workbooks import WORKBOOK_SUFFIXES, read_workbook
@@ -33,6 +33,8 @@ class Sheet:
     header: Header
     table: Any
     rows: Ints
+    numbers: Floats | None = None
+    """The last columns, if they were read straight as numbers. The table then holds only the others."""
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +49,10 @@ class Sheet:
         return pd.Series(values, index=self.rows, name=name, dtype=object)
 
     def keep(self, wanted: Array) -> "Sheet":
-        return self if wanted.all() else replace(self, table=self.table.filter(wanted), rows=self.rows[wanted])
+        if wanted.all():
+            return self
+        numbers = None if self.numbers is None else self.numbers[wanted]
+        return replace(self, table=self.table.filter(wanted), rows=self.rows[wanted], numbers=numbers)
 
 
 def read_sheet(source: Source, sheet: str | int | None = None, encoding: str | None = None) -> Sheet:
@@ -64,8 +69,16 @@ def read_sheet(source: Source, sheet: str | int | None = None, encoding: str | N
     return replace(whole, table=whole.table.drop_columns(empty)) if empty else whole
 
 
-def read_blocks(source: Source, sheet: str | int | None = None, encoding: str | None = None) -> Iterator[Sheet]:
-    """The table in one or more runs of rows, so that a large one need not be in memory as text."""
+def read_blocks(
+    source: Source,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    numbers_from: Callable[[], int | None] = lambda: None,
+) -> Iterator[Sheet]:
+    """The table in one or more runs of rows, so that a large one need not be in memory as text.
+
+    `numbers_from` is asked before each run for the column from which all cells should be numbers.
+    """
     if isinstance(source, pd.DataFrame):
         yield _drop_empty_rows(_from_frame(source))
         return
@@ -77,8 +90,12 @@ def read_blocks(source: Source, sheet: str | int | None = None, encoding: str | 
     elif path.suffix.lower() in (".parquet", ".pq"):
         yield _drop_empty_rows(_from_parquet(path))
     else:
-        for header, table, rows in read_delimited(path, encoding):
-            yield _drop_empty_rows(Sheet(path.name, header, table, rows))
+        file = DelimitedFile(path, encoding)
+        for text in file.texts:
+            if (start := numbers_from()) and (parsed := file.parse_numbers(text, start)):
+                yield Sheet(path.name, file.header, *parsed)
+            else:
+                yield _drop_empty_rows(Sheet(path.name, file.header, *file.parse(text)))
 
 
 def _from_rows(rows: list[list[str]], label: str) -> Sheet:

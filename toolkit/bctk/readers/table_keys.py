@@ -1,18 +1,16 @@
-"""Whose each row of a table is, and when; and several tables side by side."""
+"""Whose each row of a table is, and when."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from bctk.arrays import Array
 from bctk.errors import BctError, some_of
-from bctk.readers.cells import Cells, Decimal, as_numbers, as_text, is_number
+from bctk.readers.cells import Cells, Decimal, as_text, is_number
 from bctk.readers.columns import TimeAxis
 from bctk.readers.ids import is_normal_tissue, normalise_ids, normalise_samples
 from bctk.readers.import_options import FileOptions, TableOptions
@@ -31,9 +29,11 @@ _PATIENT_HEADINGS = (
 )
 _SAMPLE_HEADINGS = (r"tumorsamplebarcode", rf"(tumor)?sample({_ID}|name)?|bcrsamplebarcode|barcode|geoaccession")
 _LESION_HEADINGS = (rf"(lesion|tumor|roi){_ID}|lesion",)
-_VISIT_HEADINGS = (r"visit(id|number|no|name|code)?|timepoint|tp",)
-_TIME_HEADINGS = (*_VISIT_HEADINGS, r"(exam|scan|study|mri|visit|sample|acquisition)?date", r"time|days?|week|month")
-_NORMAL_SAMPLE = r"(?i).*\b(normal|blood|germline|adjacent|control)\b"
+_VISIT_HEADINGS = (r"visit(id|number|no|name|code)?|timepoint",)
+_DATE_HEADINGS = (r"(exam|scan|study|mri|visit|sample|biopsy|collection|acquisition)?date",)
+_TIME_HEADINGS = (*_VISIT_HEADINGS, *_DATE_HEADINGS, r"time|days?|week|month")
+_SAMPLE_TYPE_HEADINGS = (r"(sample|tissue)(type|class)(description)?",)
+_NORMAL = r"(?i).*\b(normal|blood|germline|adjacent|control)\b"
 _NAMES_JUDGED = 2000
 
 
@@ -60,6 +60,14 @@ def find_sample_column(names: Sequence[str]) -> str | None:
 
 def find_patient_column(names: Sequence[str]) -> str | None:
     return _find_heading(names, _PATIENT_HEADINGS)
+
+
+def find_visit_column(names: Sequence[str]) -> str | None:
+    return _find_heading(names, _VISIT_HEADINGS)
+
+
+def find_date_column(names: Sequence[str]) -> str | None:
+    return _find_heading(names, _DATE_HEADINGS)
 
 
 def find_id_column(sheet: Sheet) -> str:
@@ -95,60 +103,49 @@ def select_columns(names: Sequence[str], options: FileOptions) -> list[str]:
     return [name for name in names if name in kept]
 
 
-def drop_normal_tissue(sheet: Sheet, ids: str, notes: list[str]) -> Sheet:
-    """Without the rows that a barcode or a sample type marks as not tumour."""
-    normal = is_normal_tissue(sheet.text(find_sample_column(sheet.names) or ids)).to_numpy()
-    if kind := _find_heading(sheet.names, [r"(sample|tissue)(type|class)(description)?"]):
-        normal = normal | np.asarray(
-            pc.fill_null(pc.match_substring_regex(as_text(sheet.cells(kind)), _NORMAL_SAMPLE), False)
-        )
-    if normal.any():
-        if normal.all():
-            raise BctError(f"Every sample in {sheet.label} is normal tissue.")
-        notes.append(f"Left out {normal.sum():,} rows of {sheet.label} that are normal tissue.")
-    return sheet.keep(~normal)
+def normal_rows(sheet: Sheet, ids: str) -> Array:
+    """Whether a barcode or a sample type marks each row as not tumour."""
+    normal: Array = is_normal_tissue(sheet.text(find_sample_column(sheet.names) or ids)).to_numpy()
+    if kind := _find_heading(sheet.names, _SAMPLE_TYPE_HEADINGS):
+        normal = normal | np.asarray(pc.fill_null(pc.match_substring_regex(as_text(sheet.cells(kind)), _NORMAL), False))
+    return normal
 
 
 def key_rows(sheet: Sheet, options: TableOptions, wanted: set[str], notes: list[str]) -> Keyed:
     """The sheet's keys and its other columns. Rows with one key must agree in the `wanted` columns."""
     ids = _column_if_any(options.id, sheet) or find_id_column(sheet)
-    sheet = drop_normal_tissue(sheet, ids, notes)
-    written = required_text(sheet, ids)
-    keys = pd.DataFrame({"patient_id": normalise_ids(written, options.id_format)})
+    if (normal := normal_rows(sheet, ids)).any():
+        if normal.all():
+            raise BctError(f"Every sample in {sheet.label} is normal tissue.")
+        notes.append(f"Left out {normal.sum():,} rows of {sheet.label} that are normal tissue.")
+        sheet = sheet.keep(~normal)
+    keys = pd.DataFrame({"patient_id": normalise_ids(required_text(sheet, ids), options.id_format)})
     others = [name for name in sheet.names if name != ids]
-    lesion = _column_if_any(options.lesion, sheet) or _find_heading(others, _LESION_HEADINGS)
-    if lesion and (options.lesion or keys.duplicated().any()):
-        keys["lesion_id"] = normalise_samples(required_text(sheet, lesion))
-    else:
-        lesion = None
 
+    def if_it_separates(name: str | None) -> str | None:
+        repeats = keys.duplicated().sum() if name else 0
+        return name if name and repeats and keys.assign(_=sheet.text(name)).duplicated().sum() < repeats else None
+
+    lesion = _column_if_any(options.lesion, sheet) or ("lesion_id" if "lesion_id" in others else None)
+    if lesion := lesion or if_it_separates(_find_heading(others, _LESION_HEADINGS)):
+        keys["lesion_id"] = normalise_samples(required_text(sheet, lesion))
     # Time comes before samples: a biopsy after treatment must not pass for a second lesion.
-    repeats = keys.duplicated().any()
-    time = _column_if_any(options.time, sheet) or (_find_heading(others, _TIME_HEADINGS) if repeats else None)
-    if (
-        time
-        and not options.time
-        and not keys.assign(time=sheet.text(time)).duplicated().sum() < keys.duplicated().sum()
-    ):
-        time = None
-    axis = None
-    if time:
+    time, axis = _column_if_any(options.time, sheet), None
+    if not time and (visit := find_visit_column(others)) and sheet.text(visit).nunique() > 1:
+        time = visit
+    if time := time or if_it_separates(_find_heading(others, _TIME_HEADINGS)):
         keys["time"], axis = parse_times(sheet.text(time), options.date_format)
-    if not lesion and keys.duplicated().any():
-        lesion = find_sample_column(others)
-        samples = normalise_samples(required_text(sheet, lesion or ids))
-        if keys.assign(sample=samples).duplicated().sum() < keys.duplicated().sum():
-            keys.insert(1, "lesion_id", samples)
-        else:
-            lesion = None
+    if not lesion and (lesion := if_it_separates(find_sample_column(others) or ids)):
+        keys.insert(1, "lesion_id", normalise_samples(required_text(sheet, lesion)))
     used = {"patients": ids, "lesions": lesion, "times": time}
     notes.append(f"{sheet.label}: " + ", ".join(f"{what} from {name!r}" for what, name in used.items() if name) + ".")
 
     names = [name for name in others if name not in (lesion, time) and not _counts_rows(sheet, name)]
     first = _first_of_each_key(sheet, keys, [name for name in names if name in wanted], notes)
     sheet = sheet.keep(first)
-    cells = {name: sheet.cells(name) for name in names}
-    decimals = dict.fromkeys(names, sheet.header.decimal)
+    # GDC has a second, shorter id under the very name of our key.
+    cells = {name: sheet.cells(name) for name in names if name != "patient_id"}
+    decimals = dict.fromkeys(cells, sheet.header.decimal)
     return Keyed(sheet.label, keys[first].reset_index(drop=True), cells, decimals, axis)
 
 
@@ -163,7 +160,10 @@ def _column_if_any(pattern: str | None, sheet: Sheet) -> str | None:
 def _counts_rows(sheet: Sheet, name: str) -> bool:
     """Whether this is the index that pandas or R wrote."""
     unnamed = name == sheet.names[0] and (not sheet.header.written[0] or name in ("X", "#", "index", "...1"))
-    return unnamed or bool(re.fullmatch(r"Unnamed: 0(\.\d)?", name))
+    if not unnamed and not re.fullmatch(r"Unnamed: 0(\.\d)?", name):
+        return False
+    cells = sheet.text(name)
+    return bool(cells.is_unique and cells.str.isdecimal().all())
 
 
 def _first_of_each_key(sheet: Sheet, keys: pd.DataFrame, names: list[str], notes: list[str]) -> Array:
@@ -184,63 +184,3 @@ def _first_of_each_key(sheet: Sheet, keys: pd.DataFrame, names: list[str], notes
             )
     notes.append(f"Left out {len(repeats):,} repeated rows of {sheet.label}.")
     return first
-
-
-def side_by_side(tables: Sequence[Keyed], wanted: set[str]) -> Keyed:
-    """One row for every patient, lesion and time of any table, with each table's latest values by then."""
-    if len(tables) == 1:
-        return tables[0]
-    _check_joinable(tables)
-    entity = ["patient_id", *(["lesion_id"] if any("lesion_id" in table.keys for table in tables) else [])]
-    known = (table.keys.drop(columns="time", errors="ignore").drop_duplicates() for table in tables)
-    keys = reduce(lambda left, right: left.merge(right, how="outer"), sorted(known, key=lambda k: -k.shape[1]))
-    if "lesion_id" in keys:
-        keys["lesion_id"] = keys["lesion_id"].fillna(keys["patient_id"])
-    axis = next((table.time_axis for table in tables if table.time_axis), None)
-    if axis:
-        times = pd.concat(keys.merge(table.keys) for table in tables).drop_duplicates()
-        keys = times.sort_values([*entity, "time"], na_position="first", ignore_index=True)
-
-    cells: dict[str, Cells] = {}
-    decimals: dict[str, Decimal | None] = {}
-    for table in tables:
-        found = keys.merge(table.keys.assign(row=np.arange(len(table.keys))), how="left")
-        rows = found.groupby(entity)["row"].ffill() if table.time_axis else found["row"]
-        for name, column in table.cells.items():
-            taken = column.take(pa.array(rows, pa.int64(), from_pandas=True))
-            if name not in cells:
-                cells[name], decimals[name] = taken, table.decimals[name]
-            elif name in wanted:
-                both = (_canonical(cells[name], decimals[name], name), _canonical(taken, table.decimals[name], name))
-                cells[name], decimals[name] = _agreed(*both, keys, f"{table.label} and an earlier file", name), None
-    return Keyed(", ".join(table.label for table in tables), keys, cells, decimals, axis)
-
-
-def _check_joinable(tables: Sequence[Keyed]) -> None:
-    if len(axes := {table.time_axis for table in tables} - {None}) > 1:
-        raise BctError(f"The files count time differently ({' and '.join(sorted(map(str, axes)))}). Import each alone.")
-    patients = [set(table.keys["patient_id"]) for table in tables]
-    for at, table in enumerate(tables):
-        others = [other for other in range(len(tables)) if other != at]
-        same_columns = any(table.cells.keys() == tables[other].cells.keys() for other in others)
-        if not same_columns and all(patients[at].isdisjoint(patients[other]) for other in others):
-            other = tables[others[0]]
-            raise BctError(
-                f"{table.label} shares no patient with the other files. Its ids look like "
-                f"{some_of(table.keys['patient_id'], 3)}; those of {other.label} like "
-                f"{some_of(other.keys['patient_id'], 3)}. See --id and --id-format."
-            )
-
-
-def _canonical(cells: Cells, decimal: Decimal | None, name: str) -> Cells:
-    numbers = as_numbers(cells, decimal, name)
-    return as_text(cells if numbers is None else pa.array(numbers))
-
-
-def _agreed(old: Cells, new: Cells, keys: pd.DataFrame, files: str, name: str) -> Cells:
-    if (at := pc.index(pc.equal(pc.utf8_lower(old), pc.utf8_lower(new)), False).as_py()) >= 0:
-        raise BctError(
-            f"{files} disagree on {name!r} for {keys['patient_id'].iloc[at]} ({new[at].as_py()!r} and "
-            f"{old[at].as_py()!r}). Use --exclude, or import them as separate views."
-        )
-    return pc.coalesce(old, new)

@@ -26,12 +26,11 @@ def find_visits(names: Sequence[str], visits: Literal["auto", "none"] | Mapping[
     if visits == "none":
         return {}
     marks = {name: found for name in names if (found := _marks(name))}
-    repeated = _repeated_marks(marks)
+    repeated = _repeated_marks(marks) | {found[-1] for name, found in marks.items() if _ends_in_a_visit(name)}
     if visits == "auto":
         if not repeated:
             return {}
-        schemes = {_scheme(mark) for mark in repeated}
-        mapping = _number_visits({mark for found in marks.values() for mark in found if _scheme(mark) in schemes})
+        mapping = _number_visits({mark for found in marks.values() for mark in found})
     else:
         mapping = {suffix.strip("_. ").lower(): visit for suffix, visit in visits.items()}
     patterns = {suffix: re.compile(rf"(?<![a-z\d]){re.escape(suffix)}(?![a-z\d])", re.I) for suffix in mapping}
@@ -45,7 +44,15 @@ def find_visits(names: Sequence[str], visits: Literal["auto", "none"] | Mapping[
     return {name: max(mapping[suffix] for suffix in suffixes) for name, suffixes in found.items() if suffixes}
 
 
+def _ends_in_a_visit(name: str) -> bool:
+    """Whether the suffix can be nothing else. T1 and T2 are also sequences."""
+    found = re.search(rf"[_ .]{_NUMBERED.pattern}$", name, re.I)
+    return bool(found and found[0][1:].lower() not in ("t1", "t2", "v1", "v2"))
+
+
 def _marks(name: str) -> list[str]:
+    if re.search(r"(stage|tnm|category)\W*_?t\d$", name, re.I):
+        return []
     return [found[0].lower() for pattern in (_NUMBERED, _WORDED) for found in pattern.finditer(name)]
 
 

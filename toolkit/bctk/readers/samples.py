@@ -1,0 +1,75 @@
+"""Whose each sample of a genomic file is, when it was taken, and whether it is tumour."""
+
+import pandas as pd
+
+from bctk.errors import BctError
+from bctk.readers.columns import TimeAxis
+from bctk.readers.ids import is_normal_tissue, normalise_ids, normalise_samples
+from bctk.readers.import_options import FileOptions
+from bctk.readers.patterns import match_column
+from bctk.readers.sheets import Sheet, Source, read_sheet
+from bctk.readers.table_keys import (
+    find_date_column,
+    find_id_column,
+    find_patient_column,
+    find_sample_column,
+    find_visit_column,
+    normal_rows,
+    required_text,
+)
+from bctk.readers.times import parse_times
+
+
+def sample_columns(sheet: Sheet, options: FileOptions | None = None) -> dict[str, str]:
+    """The columns that hold each row's `sample` and, where there are any, its `patient`, `visit` and `date`."""
+    names = sheet.names
+    chosen = match_column(options.id, names) if options and options.id else None
+    sample = chosen or find_sample_column(names) or find_id_column(sheet)
+    patient = None if chosen else find_patient_column(names)
+    found = {"sample": sample, "visit": find_visit_column(names), "date": find_date_column(names)}
+    # A bare "id" beside a sample column need not be the patient's.
+    found["patient"] = patient if patient and patient != sample and patient.lower() != "id" else None
+    return {part: name for part, name in found.items() if name}
+
+
+def describe_samples(sheet: Sheet, columns: dict[str, str]) -> pd.DataFrame:
+    """Those columns' cells under their parts' names, and whether each row is `normal` tissue."""
+    samples = pd.DataFrame({part: sheet.text(name) for part, name in columns.items()})
+    samples["sample"] = normalise_samples(required_text(sheet, columns["sample"]))
+    return samples.assign(normal=normal_rows(sheet, columns["sample"]))
+
+
+def read_sample_sheet(source: Source, encoding: str | None = None) -> pd.DataFrame:
+    sheet = read_sheet(source, encoding=encoding)
+    return describe_samples(sheet, sample_columns(sheet)).drop_duplicates("sample")
+
+
+def with_details(samples: pd.DataFrame, sample_sheet: pd.DataFrame | None) -> pd.DataFrame:
+    """The samples, with what their barcodes and a sample sheet add."""
+    samples = samples.reset_index(drop=True)
+    normal = is_normal_tissue(samples["sample"])
+    if "normal" in samples:
+        normal |= samples["normal"].eq(True)
+    if sample_sheet is not None:
+        listed = samples[["sample"]].merge(sample_sheet, how="left")
+        normal |= listed["normal"].eq(True)
+        samples = samples.assign(**{part: listed[part] for part in listed if part not in samples})
+    return samples.assign(normal=normal)
+
+
+def sample_keys(samples: pd.DataFrame, id_format: str | None) -> tuple[pd.DataFrame, TimeAxis | None]:
+    """Snapshot keys. A patient's samples are time points if their visits or dates differ, and else lesions."""
+    samples = samples.reset_index(drop=True)
+    owners = samples["sample"]
+    if "patient" in samples:
+        owners = samples["patient"].where(samples["patient"].notna(), owners)
+    keys, axis = pd.DataFrame({"patient_id": normalise_ids(owners, id_format)}), None
+    timed = "visit" if "visit" in samples else "date" if "date" in samples and keys.duplicated().any() else None
+    if timed and samples[timed].nunique() > 1:
+        labels = [f"of {sample}" for sample in samples["sample"]]
+        keys["time"], axis = parse_times(samples[timed].set_axis(labels))
+    if keys.duplicated().any():
+        keys.insert(1, "lesion_id", samples["sample"])
+    if (repeated := keys.duplicated()).any():
+        raise BctError(f"There are two different profiles for {samples['sample'][repeated].iloc[0]}. Remove one.")
+    return keys, axis
