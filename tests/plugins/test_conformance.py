@@ -9,7 +9,11 @@ from bctk.plugin.lookup import installed
 
 BUILT_INS = [name for name, entry in installed().entries.items() if entry.package == "bctk"]
 # Options that are required, or that only make the check quicker.
-OPTIONS = {}
+OPTIONS = {
+    "forest": {"trees": 10},
+    "mmrfe": {"models": "logistic,gbdt"},
+    "ensemble": {"members": "logistic,rgcn", "settings": "rgcn.networks=1, rgcn.epochs=2"},
+}
 KINDS = {"variant-ae": ["mutations"], "wilcoxon-cox": ["expression"]}
 
 
