@@ -1,5 +1,7 @@
 """What a trained network has made of the cohort, and of one patient."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import torch
@@ -23,24 +25,24 @@ def states_section(model: NodeClassifier, state: State, features: Features, targ
     shown = np.flatnonzero(assign_folds(features.patients, target.values, n_parts, 0) == 0)
     shown = shown[np.argsort(features.patients[shown])]
     inputs = model.arrange(state, encode_nodes(state["coding"], features.take(shown)))
-    figure = tsne_figure(hub_states(state, inputs[0]), target.values[shown], target.classes)
+    figure = tsne_figure(hub_states(state, inputs), target.values[shown], target.classes)
     text = (
-        f"Each point is one of {len(shown):,} patients, placed by t-SNE of a node's state in the final model's first "
-        "network. That model was trained on these patients, so the groups look cleaner than they would for new ones."
+        f"Each point is one of {len(shown):,} patients, placed by t-SNE of a node's state in the final model's "
+        "networks. That model was trained on these patients, so the groups look cleaner than they would for new ones."
     )
     return Section("What the network's nodes hold", text, figures={"Node states by t-SNE": figure})
 
 
 @torch.no_grad()
-def hub_states(state: State, inputs: Inputs) -> dict[str, Floats]:
-    """The first network's patients × channels for the patient's node and each discipline's; NaN where missing."""
-    network = state["networks"][0]
-    states, shares = node_states(
-        stacked([network["weights"]]), stacked([{"values": inputs.values, **inputs.constants}])
-    )
-    names = ["patient", *dict.fromkeys(state["coding"]["nodes"][node]["modality"] for node in network["nodes"])]
-    masked = states[0].where(shares[0, ..., None] > 0, torch.nan).numpy()
-    return dict(zip(names, masked, strict=False))
+def hub_states(state: State, inputs: Sequence[Inputs]) -> dict[str, Floats]:
+    """Patients × all networks' channels, for the patient's node and each discipline's; NaN where it is missing."""
+    parts: dict[str, list[Floats]] = {}
+    for network, own in zip(state["networks"], inputs, strict=True):
+        states, shares = node_states(stacked([network["weights"]]), stacked([{"values": own.values, **own.constants}]))
+        names = ["patient", *dict.fromkeys(state["coding"]["nodes"][node]["modality"] for node in network["nodes"])]
+        for name, values in zip(names, states[0].where(shares[0, ..., None] > 0, torch.nan).numpy(), strict=False):
+            parts.setdefault(name, []).append(values)
+    return {name: np.hstack(values) for name, values in parts.items()}
 
 
 def patient_section(

@@ -29,24 +29,27 @@ def tsne_figure(states: Mapping[str, Floats], labels: Ints, classes: Sequence[st
     ]
     for panel, (name, values) in enumerate(states.items(), start=1):
         axes = figure.add_subplot(rows, columns, panel, xticks=[], yticks=[])
-        present = ~np.isnan(values[:, 0])
+        present = ~np.isnan(values).any(axis=1)
         axes.set_title(f"{name.capitalize()} node ({present.sum():,} patients)", fontsize=10)
         axes.spines[:].set(visible=True, color=_LINE)
+        if present.sum() < 4 or not np.ptp(values[present], axis=0).any():
+            note = "Too few patients" if present.sum() < 4 else "The same for every patient"
+            axes.text(0.5, 0.5, note, ha="center", transform=axes.transAxes)
+            continue
         points = _tsne(values[present])
         for k in np.argsort(-np.bincount(labels, minlength=len(classes))):
             axes.scatter(*points[labels[present] == k].T, s=12, alpha=0.8, linewidths=0, **styles[k])
     handles = [Line2D([], [], linestyle="", **style) for style in styles]
-    legend = figure.legend(handles, classes, loc="outside lower center", ncols=min(len(classes), 5), frameon=False)
+    across = max(min(len(classes), 100 // (max(map(len, classes)) + 8)), 1)
+    legend = figure.legend(handles, classes, loc="outside lower center", ncols=across, frameon=False, fontsize=9)
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
 
 
 def _tsne(values: Floats) -> Floats:
-    if len(values) < 4:
-        return np.column_stack([np.arange(len(values))] * 2)
     # Patients with the same results have the same state, and would hide each other.
-    jitter = np.random.default_rng(0).normal(0, 0.02 * values.std(axis=0).mean() + 1e-6, values.shape)
+    jitter = np.random.default_rng(0).normal(0, 0.02 * values.std(axis=0).mean(), values.shape)
     tsne = TSNE(perplexity=min(30, (len(values) - 1) / 3), max_iter=350, angle=0.8, random_state=0)
     points: Floats = tsne.fit_transform(values + jitter)
     return points

@@ -13,6 +13,10 @@ from bctk.neural.stack import Tensors, stacked
 from bctk.neural.summary import principal_axes
 from bctk.neural.weights import dense, dense_weights, layer_names
 
+# Shares are small; this brings them near the unit scale that the initial weights assume.
+_SHARE_SCALE = 8.0
+_CROSS_ENTROPY = 0.1
+
 
 def random_weights(n_inputs: int, widths: Sequence[int], random: np.random.Generator) -> dict[str, Floats]:
     sizes = [n_inputs, *widths, *widths[-2::-1], n_inputs]
@@ -49,11 +53,12 @@ def pca_weights(values: Floats, widths: Sequence[int], random: np.random.Generat
 
 
 def variant_loss(weights: Tensors, batch: Tensors) -> Tensor:
-    """Cross-entropy between a patient's shares of variants by gene and the softmax of the output."""
-    output = _forward(weights, batch["values"])[1]
+    """Squared error of the softmax's shares, with a little cross-entropy, whose gradient never vanishes."""
+    shares = batch["values"]
+    output = _forward(weights, shares * _SHARE_SCALE)[1]
     # A stack-mate with more genes widens the output, and those columns must stay out of the softmax.
-    output = output.masked_fill(batch["own"].unsqueeze(1) == 0, -1e9)
-    return -(batch["values"] * output.log_softmax(dim=2)).sum(dim=2)
+    logs = output.masked_fill(batch["own"].unsqueeze(1) == 0, -1e9).log_softmax(dim=2)
+    return ((logs.exp() - shares).square() - _CROSS_ENTROPY * shares * logs).sum(dim=2)
 
 
 def expression_loss(weights: Tensors, batch: Tensors) -> Tensor:
@@ -66,7 +71,8 @@ def expression_loss(weights: Tensors, batch: Tensors) -> Tensor:
 @torch.no_grad()
 def embed(weights: Mapping[str, Floats], values: Floats, *, variants: bool) -> tuple[Floats, Floats]:
     """Each row's embedding and reconstruction."""
-    outputs = _forward(stacked([weights]), stacked([{"values": np.nan_to_num(values)}])["values"])
+    scaled = np.nan_to_num(values) * (_SHARE_SCALE if variants else 1)
+    outputs = _forward(stacked([weights]), stacked([{"values": scaled}])["values"])
     embedding, output = (tensor[0].double().numpy() for tensor in outputs)
     return embedding, special.softmax(output, axis=1) if variants else output
 
