@@ -79,6 +79,16 @@ def test_recoding_codes_and_further_missing_values():
         read(text)
 
 
+def test_numbers_with_one_unit_are_numbers():
+    table = read("id,ki67,size,er_percent\na,45%,12 mm,<10%\nb,0,7.5mm,90-99%\n")
+    assert rows(table) == [["a", 45, 12, "<10%"], ["b", 0, 7.5, "90-99%"]]
+
+
+def test_a_sparse_column_of_remarks_is_context():
+    table = read("id,age,size\na,50,1.5\nb,51,2.5\nc,52,3 (1.5)\nd,53,\ne,54,NC\nf,55,\n")
+    assert (table.columns["size"].role, table.values["size"][2]) == ("context", "3 (1.5)")
+
+
 def test_dates_are_days_and_context():
     table = read("id,mri,biopsy date\na,2020-03-14,43904\nb,,43923\n")
     assert rows(table) == [["a", 18335, 18335], ["b", None, 18354]]

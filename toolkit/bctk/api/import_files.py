@@ -204,7 +204,9 @@ def _shown(source: Source | None) -> object:
 
 def _hash(source: Source) -> str:
     if isinstance(source, pd.DataFrame):
-        return hash_data([hash_frame(source), list(map(str, source.index.names))])
+        # In slices, because hashing copies the values.
+        slices = (source.iloc[:, start : start + 1000] for start in range(0, source.shape[1], 1000))
+        return hash_data([*map(hash_frame, slices), *map(str, source.index.names)])
     if not Path(source).exists():
         raise BctError(f"There is no file {source}.")
     return hash_path(source)

@@ -39,7 +39,7 @@ _GLANCE = 32
 
 
 def is_number(cell: str) -> bool:
-    return any(pattern.match(cell) for pattern in _NUMBER_PATTERNS.values())
+    return bool(_NUMBER_PATTERNS["."].match(cell) or _NUMBER_PATTERNS[","].match(cell))
 
 
 def is_word(cell: str) -> bool:

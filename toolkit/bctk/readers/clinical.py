@@ -33,6 +33,7 @@ from bctk.readers.visits import find_visits, spread_visits
 
 T = TypeVar("T")
 _MOST_SEPARATE_COLUMNS = 200
+_CLINICAL_CONCEPTS = ("age", "stage", "sex", "race", "menopause")
 
 
 def read_clinical(sources: Sequence[Source], options: TableOptions) -> Snapshot:
@@ -243,7 +244,7 @@ class _Reading:
         named = Counter(self.columns[name].modality for name in kept if self.columns[name].role == "feature")
         del named[None]
         commonest = named.most_common(1)[0][0] if named else None
-        clinical = any(self.columns[name].concept in ("age", "stage", "sex") for name in kept)
+        clinical = any(self.columns[name].concept in _CLINICAL_CONCEPTS for name in kept)
         mostly_images = named["radiology"] > 0.8 * named.total()
         modality = self.options.modality or (None if clinical and not mostly_images else commonest) or "clinical"
         declared = self._per_column(self.options.column_modality)

@@ -121,6 +121,8 @@ def _numbers(sheet: Sheet, names: list[str]) -> Floats:
 
 def _stack(parts: list[Floats], transposed: bool) -> Floats:
     """The blocks as samples by genes. Each is let go as soon as it is copied."""
+    if len(parts) == 1:
+        return parts.pop().T if transposed else parts.pop()
     shape = (sum(map(len, parts)), parts[0].shape[1])
     matrix = np.empty(shape[::-1] if transposed else shape, dtype=np.float32)
     as_filed, end = matrix.T if transposed else matrix, shape[0]

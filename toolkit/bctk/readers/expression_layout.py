@@ -88,10 +88,10 @@ def is_other(name: str) -> bool:
     """Whether the name is that of a clinical variable, a total or a counter's tally."""
     if _NOT_GENES.fullmatch(name):
         return True
-    symbol = re.sub(r"[_|]\d+$| \(\d+\)$", "", name.upper())
-    if PROBE.fullmatch(name) or _GENES_ALWAYS.fullmatch(symbol) or symbol in _GENES_OR_OUTCOMES:
+    if recognise(name) is UNRECOGNISED:
         return False
-    return recognise(name) is not UNRECOGNISED
+    symbol = re.sub(r"[_|]\d+$| \(\d+\)$", "", name.upper())
+    return not (PROBE.fullmatch(name) or _GENES_ALWAYS.fullmatch(symbol) or symbol in _GENES_OR_OUTCOMES)
 
 
 def misfits(matrix: Floats, names: Sequence[str], mixed: bool) -> Array:
@@ -99,7 +99,7 @@ def misfits(matrix: Floats, names: Sequence[str], mixed: bool) -> Array:
 
     `mixed` says that the file is known to hold clinical variables.
     """
-    worded = np.array([" " in re.sub(r" \(\d+\)$| /// ", "", name) for name in names])
+    worded = np.array([" " in name and " " in re.sub(r" \(\d+\)$| /// ", "", name) for name in names])
     some = matrix[:: max(1, len(matrix) // 100)]
     whole = ((some % 1 == 0) | np.isnan(some)).all(axis=0) & (np.fmax.reduce(some) > np.fmin.reduce(some))
     unlike_symbols = np.array([name != name.upper() or bool(_GENES_ALWAYS.fullmatch(name)) for name in names])

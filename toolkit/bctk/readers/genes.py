@@ -33,7 +33,11 @@ def symbol_column(names: Sequence[str]) -> str | None:
 def normalise_genes(names: Sequence[str]) -> list[str]:
     """Symbols in upper case, without an Entrez or version suffix, and restored where a spreadsheet made a date."""
     # `ESR1_2099` has a suffix, but `ILMN_1343291` and `gene_7` do not: there, every name has the same stem.
-    stems = [found[1] for name in names if not PROBE.fullmatch(name) and (found := re.fullmatch(r"(.+)_\d+", name))]
+    stems = [
+        found[1]
+        for name in names
+        if "_" in name and not PROBE.fullmatch(name) and (found := re.fullmatch(r"(.+)_\d+", name))
+    ]
     suffixed = len(set(stems)) > max(1, len(stems) / 2) or len(stems) == 1
     genes = [_normalise(name, suffixed) for name in names]
     for number in "12":

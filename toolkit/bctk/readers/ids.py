@@ -54,6 +54,8 @@ def _map_distinct(series: pd.Series, change: Callable[[str], object]) -> pd.Seri
 
 
 def _tidy(text: str) -> str:
+    if text.isalnum():
+        return text
     if _TCGA.fullmatch(text) or _IMPACT.fullmatch(text):
         return re.sub(r"[._]", "-", text.upper())
     if whole := re.fullmatch(r"(\d+)\.0+", text):

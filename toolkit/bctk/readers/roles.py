@@ -148,6 +148,10 @@ _QUALIFIERS = frozenset(_QUALIFIER_WORDS.split())
 _IMAGING_WORDS = frozenset({"mammography", "mammographic", "us", "ultrasound", "mri"})
 
 
+_CAPITAL_STARTS_WORD = re.compile(r"(?<=[A-Za-z][a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})")
+_WORD = re.compile(r"[^\W_]+")
+
+
 def _compile(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{pattern})\b")
 
@@ -160,8 +164,8 @@ _ANY_RULE = _compile("|".join([_SCAN, *(pattern for pattern, _ in _TELLING + _FE
 
 def words_of(name: str) -> str:
     """`ERStatus (IHC)` as `er status ihc`."""
-    spaced = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.casefold())).replace("tumour", "tumor")
+    spaced = name if name.isupper() or name.islower() else _CAPITAL_STARTS_WORD.sub(" ", name)
+    return " ".join(_WORD.findall(spaced.casefold())).replace("tumour", "tumor")
 
 
 @cache

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bctk.arrays import Array, Floats
 from bctk.errors import BctError, some_of
-from bctk.readers.cells import Cells, Decimal, as_text, numbers_and_strays
+from bctk.readers.cells import Cells, Decimal, as_text, is_number, numbers_and_strays
 from bctk.readers.columns import Column
 from bctk.readers.levels import event_code, level_key, same_level
 from bctk.readers.times import looks_like_date, numbers_are_dates, parse_times
@@ -44,6 +44,9 @@ def interpret(
             return _as_days(pa.array(numbers), name, None, rows), column.model_copy(update={"is_date": True})
         return numbers, column
     words = pc.unique(strays).drop_null().to_pylist()
+    if (unit := _shared_unit(words)) and not (unit == "%" and ((numbers > 0) & (numbers < 1)).any()):
+        bare = pc.replace_substring(as_text(cells), unit, "")
+        return numbers_and_strays(bare, decimal, f"Column {name!r}")[0], column
     if words and not known and (all(map(looks_like_date, words)) or (date_format and column.concept == "date")):
         days = _as_days(strays, name, date_format, rows)
         role = "context" if column.role == "feature" else column.role
@@ -60,6 +63,14 @@ def interpret(
 
 class StrayTextError(BctError):
     """A column of measurements has some cells that are not numbers."""
+
+
+def _shared_unit(words: list[str]) -> str | None:
+    """The unit, if every word is a number followed by the same one, as in `45%` or `12 mm`."""
+    found = re.search(r"(%|mm|cm|cc|ml|kg|years|months|days)$", words[0]) if words else None
+    if found and all(word.endswith(found[0]) and is_number(word.removesuffix(found[0]).strip()) for word in words):
+        return found[0]
+    return None
 
 
 def _are_measurements(numbers: Floats) -> bool:
