@@ -10,7 +10,6 @@ import numpy as np
 from bctk.errors import BctError, some_of
 from bctk.imaging.compiled import announce_compiling
 from bctk.imaging.lesion import Lesion
-from bctk.imaging.resample import same_grid
 from bctk.imaging.volume import Volume
 from bctk_plugins.radiomics.engine import Engine
 from bctk_plugins.radiomics.extractor import EngineName, make_engine, mask_on
@@ -82,7 +81,8 @@ def _inputs(
         volume = labels.with_array(volume.array) if isinstance(image, np.ndarray) else volume
         return engine, volume, volume.with_array(_chosen(labels, engine.parameters.settings.label).array)
     inside = _chosen(labels, engine.parameters.settings.label)
-    return engine, volume, volume.with_array(inside.array) if same_grid(inside, volume) else mask_on(volume, inside)
+    grids = [(one.array.shape, one.spacing, one.origin, one.direction) for one in (volume, inside)]
+    return engine, volume, inside if grids[0] == grids[1] else mask_on(volume, inside)
 
 
 def _volume(given: Any, spacing: Sequence[float] | None, what: str) -> Volume:
@@ -111,8 +111,10 @@ def _volume(given: Any, spacing: Sequence[float] | None, what: str) -> Volume:
 def _chosen(labels: Volume, label: int | None) -> Volume:
     array = labels.array
     value = array.max() if label is None else label
-    chosen = array if array.dtype == bool and value == 1 else array == value
-    if value and (count := np.count_nonzero(chosen)) and (label or chosen is array or count == np.count_nonzero(array)):
+    if label is None and value == 1 and array.dtype in (bool, np.uint8):
+        return labels.with_array(array.view(bool))
+    chosen = array == value
+    if value and (count := np.count_nonzero(chosen)) and (label or count == np.count_nonzero(array)):
         return labels.with_array(chosen)
     held = some_of(np.unique(array[array != 0]).tolist())
     raise BctError(f"The mask holds {held}; choose one with `label`." if held else "The mask is empty.")

@@ -29,7 +29,7 @@ class Pyradiomics(Engine):
             found |= self._slice_shape(case, shapes.pop("shape2D"))
         runs = [(mask, shapes | texture)] if usable is mask else [(mask, shapes), (usable, texture)]
         for voxels, classes in runs:
-            found |= self._execute(case, image, voxels, classes, False) if classes else {}
+            found |= self._execute(case, image, voxels, classes) if classes else {}
         return {name: float(value) for name, value in found.items()}
 
     def maps(self, image: Volume, mask: Volume, lesion: Lesion) -> Iterator[tuple[str, Volume]]:
@@ -37,9 +37,9 @@ class Pyradiomics(Engine):
         if case.flat_axis is not None:
             raise BctError("pyradiomics makes no maps of a 2D image. Use the built-in engine.")
         for family, names in self.parameters.texture.items():
-            for name, found in self._execute(case, image, usable, {family: names}, True).items():
-                if not hasattr(found, "GetSize"):
-                    raise BctError(f"pyradiomics failed to make the map {name}. Use the built-in engine.")
+            # In a batch, one window that lacks a direction blanks its JointAverage and zeroes the whole MCC map.
+            batch = 1 if {"MCC", "JointAverage"} & set(names) else 1000
+            for name, found in self._execute(case, image, usable, {family: names}, batch).items():
                 yield name, Volume.from_itk(found)
 
     def _slice_shape(self, case: Prepared, names: tuple[str, ...]) -> dict[str, Any]:
@@ -61,15 +61,14 @@ class Pyradiomics(Engine):
         return case, image, usable
 
     def _execute(
-        self, case: Prepared, image: Volume, mask: Volume, classes: Mapping[str, tuple[str, ...]], maps: bool
+        self, case: Prepared, image: Volume, mask: Volume, classes: Mapping[str, tuple[str, ...]], batch: int = 0
     ) -> dict[str, Any]:
         from radiomics.featureextractor import RadiomicsFeatureExtractor
 
         logging.getLogger("radiomics").setLevel(logging.ERROR)
         common = self.parameters.settings
         settings = _keywords(case, common) | {"label": 1, "additionalInfo": False, "geometryTolerance": None}
-        if maps and common.voxelBatch < 1:
-            settings["voxelBatch"] = 1000  # By default it holds every window's matrices at once.
+        settings["voxelBatch"] = batch  # By default it holds every window's matrices at once.
         if case.flat_axis is not None and len(spacing := settings["resampledPixelSpacing"] or ()) == 3:
             settings["resampledPixelSpacing"] = np.delete(spacing, 2 - case.flat_axis).tolist()
         extractor = RadiomicsFeatureExtractor(**settings)
@@ -78,7 +77,7 @@ class Pyradiomics(Engine):
             kind: {} if own is common else _keywords(case, own) for kind, own in self.parameters.image_types.items()
         }
         try:
-            return dict(extractor.execute(_to_itk(image), _to_itk(mask), voxelBased=maps))
+            return dict(extractor.execute(_to_itk(image), _to_itk(mask), voxelBased=batch > 0))
         except ValueError as error:
             raise BctError(f"pyradiomics refused the case: {error}") from error
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bctk.arrays import Array, Bools, Floats, Ints
 from bctk.imaging.compiled import compiled
-from bctk.imaging.diameters import COORDINATE_BITS, diameters
+from bctk.imaging.diameters import diameters
 from bctk.imaging.marching_cubes import case_geometry
 from bctk.imaging.texture.regions import padded
 
@@ -42,10 +42,9 @@ def shape_3d(mask: Bools, spacing: Sequence[float]) -> dict[str, float]:
     """For a non-empty mask, cropped to its box, with its spacing in z, y, x order."""
     survey = _survey(padded(mask, (1, 1, 1)), np.array(spacing, float))
     voxel = math.prod(spacing)
-    areas, volumes = case_geometry()
-    counts, positions = survey.cases[:, 0], survey.cases[:, 1:]
-    area = float((np.sqrt((areas**2) @ (voxel / np.array(spacing)) ** 2).sum(axis=1) * counts).sum())
-    volume = float((volumes * counts).sum() + np.einsum("cta,ca->", areas, positions) / 3) * voxel
+    z, y, x = map(float, spacing)
+    area, volume = _mesh(survey.cases, *case_geometry(), y * x, z * x, z * y)
+    volume *= voxel
     sphericity = (36 * math.pi * volume**2) ** (1 / 3) / area
     least, minor, major = survey.axis_lengths
     in_slice, in_column, in_row, in_space = survey.diameters
@@ -110,41 +109,61 @@ def _survey(mask: Bools, spacing: Floats) -> _Survey:
     for step, shift in ((1, 2), (columns, 4), (rows * columns if slices > 1 else 0, 16)):
         codes = codes[: len(codes) - step] + codes[step:] * np.uint8(shift)
     crossed = np.flatnonzero(codes + np.uint8(1) > 1)  # Neither 0 nor 255.
-    cases, moments = np.zeros((256, 4), np.int64), np.zeros((4, 4), np.int64)
-    vertices = np.empty(3 * len(crossed), np.int64)
-    found = _visit(codes, crossed, rows, columns, cases, moments, vertices)
+    cases = np.zeros((256, 4), np.int64)
+    vertices = np.empty((3 * len(crossed), 3), np.uint32)
+    found, (voxels, *sums), products = _visit(codes, crossed, rows, columns, cases, vertices)
 
-    (voxels, *sums), *products = moments.tolist()  # Python's integers keep the covariance exact.
-    spread = [[(voxels * products[a][b + 1] - sums[a] * sums[b]) / voxels**2 for b in range(3)] for a in range(3)]
-    variances = np.linalg.eigvalsh(spread * np.outer(spacing, spacing), UPLO="U")
+    # Python's integers keep the covariance exact.
+    spread = [[(voxels * products[3 * a + b] - sums[a] * sums[b]) / voxels**2 for b in range(3)] for a in range(3)]
+    variances = np.linalg.eigvalsh(spread * spacing * spacing[:, np.newaxis])
     lengths = [4 * math.sqrt(max(variance, 0)) for variance in variances.tolist()]
-    return _Survey(cases, voxels, lengths, diameters(vertices[:found], spacing / 2))
+    return _Survey(
+        cases, voxels, lengths, diameters(vertices[:found], (2 * slices, 2 * rows, 2 * columns), spacing / 2)
+    )
 
 
 @compiled
-def _visit(codes: Array, crossed: Ints, rows: int, columns: int, cases: Ints, moments: Ints, vertices: Ints) -> int:
-    """Fill `cases`, the upper triangle of Σ (1, z, y, x)ᵀ (1, z, y, x) over voxels, and the mesh's vertices."""
-    found = 0
-    for cube in crossed:
-        code = codes[cube]
-        line, x = divmod(cube, columns)
-        z, y = divmod(line, rows)
-        for index, term in enumerate((1, z, y, x)):
-            cases[code, index] += term
+def _visit(
+    codes: Array, crossed: Ints, rows: int, columns: int, cases: Ints, vertices: Array
+) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+    """Fill `cases` and `vertices`. Returns their number, Σ (1, z, y, x) over voxels, and Σ of each product of z, y, x."""
+    found = count = sum_z = sum_y = sum_x = zz = zy = zx = yy = yx = xx = 0
+    for index in range(len(crossed)):
+        cube = np.uint32(crossed[index])
+        code, line = codes[cube], np.uint32(cube // np.uint32(columns))
+        z = np.int64(line // np.uint32(rows))
+        y, x = line - z * rows, cube - line * columns
+        cases[code, 0] += 1
+        cases[code, 1] += z
+        cases[code, 2] += y
+        cases[code, 3] += x
 
         # A vertex lies on each crossed edge from the cube's first corner; coordinates are in half voxels.
-        corner = ((2 * z << COORDINATE_BITS) + 2 * y << COORDINATE_BITS) + 2 * x
         for axis in range(3):
-            vertices[found] = corner + (1 << axis * COORDINATE_BITS)
-            found += (code ^ code >> (1 << axis)) & 1
+            vertex = vertices[np.uint64(found)]
+            vertex[0], vertex[1], vertex[2] = 2 * z + (axis == 0), 2 * y + (axis == 1), 2 * x + (axis == 2)
+            found += (code ^ code >> (4 >> axis)) & 1
 
         # Sums over a run of voxels are running sums at its end, less those before its start.
         sign = np.int64(code & 1) - np.int64(code >> 1 & 1)
-        count, sum_x = sign * x, sign * (x * (x + 1) // 2)
-        factors = (1, z, y)
-        for a in range(3):
-            for b in range(a, 3):
-                moments[a, b] += count * factors[a] * factors[b]
-            moments[a, 3] += sum_x * factors[a]
-        moments[3, 3] += sum_x * (2 * x + 1) // 3
-    return found
+        run, twice_x = sign * x, sign * x * (x + 1)
+        count, sum_z, sum_y, sum_x = count + run, sum_z + run * z, sum_y + run * y, sum_x + twice_x
+        zz, zy, yy = zz + run * z * z, zy + run * z * y, yy + run * y * y
+        zx, yx, xx = zx + twice_x * z, yx + twice_x * y, xx + twice_x * (2 * x + 1)
+    return found, (count, sum_z, sum_y, sum_x // 2), (zz, zy, zx // 2, zy, yy, yx // 2, zx // 2, yx // 2, xx // 6)
+
+
+@compiled
+def _mesh(
+    cases: Ints, areas: Floats, volumes: Floats, z_face: float, y_face: float, x_face: float
+) -> tuple[float, float]:
+    """The mesh's area, given that of a voxel's faces, and its volume in voxels."""
+    area = volume = 0.0
+    for case in range(256):
+        count = cases[case, 0]
+        volume += count * volumes[case]
+        for triangle in range(areas.shape[1] if count else 0):
+            z, y, x = areas[case, triangle, 0], areas[case, triangle, 1], areas[case, triangle, 2]
+            area += count * math.sqrt((z * z_face) ** 2 + (y * y_face) ** 2 + (x * x_face) ** 2)
+            volume += (z * cases[case, 1] + y * cases[case, 2] + x * cases[case, 3]) / 3
+    return area, volume

@@ -10,9 +10,12 @@ import numpy as np
 
 from bctk.arrays import Array, Floats, Ints
 from bctk.imaging.compiled import compiled, inner
+from bctk.imaging.texture.links import OVERRUN, find_links
 from bctk.imaging.texture.regions import Regions, TextureSettings, directions
 from bctk.imaging.texture.sizes import FORMULAS, SizeTally, add_size_features, size_tally
 from bctk.imaging.texture.tally import add, clear, count_levels, divide
+
+_STRETCH = 8192  # Zones grow through the grid a stretch at a time, which keeps their trees in the processor's cache.
 
 
 def measure_runs(regions: Regions, settings: TextureSettings, wanted: Collection[str]) -> Floats:
@@ -33,25 +36,14 @@ def measure_zones(regions: Regions, settings: TextureSettings, wanted: Collectio
     features = np.zeros((len(regions), FORMULAS))
     _measure_zones(
         regions.grid, regions.voxels, regions.starts, regions.steps(), _room_for_links(regions),
-        np.empty(len(regions.grid), np.uint32), np.zeros(most + 1, np.uint16),
+        _room_for_links(regions), np.empty(len(regions.grid), np.uint32), np.zeros(most + 1, np.uint16),
         size_tally(regions.top_level, distinct_sizes), features,
     )  # fmt: skip
     return features
 
 
 def _room_for_links(regions: Regions) -> Array:
-    return np.empty(regions.values.shape[1] + 1, np.uint32)
-
-
-@inner
-def _find_links(grid: Array, step: int, voxels: Array, links: Array) -> int:
-    """List the voxels whose neighbour one step on has the same level. Returns how many there are."""
-    ahead, found = grid[step:], 0
-    for index in range(len(voxels)):
-        voxel = voxels[index]
-        links[np.uint64(found)] = voxel
-        found += grid[voxel] == ahead[voxel]
-    return found
+    return np.empty(regions.values.shape[1] + OVERRUN, np.uint32)
 
 
 @compiled
@@ -80,7 +72,7 @@ def _measure_runs(
         used = filled = np.int64(0)
         for direction in range(len(steps)):
             step = steps[direction]
-            found = _find_links(grid, step, members, links)
+            found = find_links(grid, np.int64(members[0]), np.int64(members[-1]), step, links)
             if found or _shares_a_line(grid, members, step, offsets[direction], block_shape):
                 _follow_runs(grid, step, links[:found], behind, reaching)
                 filled = _tally_runs(reaching, low, high, weights[direction], tally[0], tally[1], filled)
@@ -143,6 +135,7 @@ def _measure_zones(
     starts: Ints,
     steps: Ints,
     links: Array,
+    partners: Array,
     parent: Array,
     column_of_size: Array,
     tally: SizeTally,
@@ -153,11 +146,13 @@ def _measure_zones(
         members = voxels[starts[region] : starts[region + 1]]
         for voxel in members:
             parent[voxel] = voxel
-        for step in steps:
-            _join(parent, links[: _find_links(grid, step, members, links)], step)
+        for first in range(members[0], members[-1] + 1, _STRETCH):
+            for step in steps:
+                found = find_links(grid, first, min(first + _STRETCH - 1, members[-1]), step, links)
+                _join(parent, links[:found], step, partners)
         columns = filled = np.int64(0)
-        for root in links[: _size_zones(parent, members, links)]:
-            size = parent[root]
+        for zone in range(_size_zones(parent, members, links, partners)):
+            root, size = links[zone], partners[zone]
             if not column_of_size[size]:
                 columns += 1
                 column_of_size[size], sizes[columns] = columns, size
@@ -168,34 +163,37 @@ def _measure_zones(
 
 
 @inner
-def _join(parent: Array, links: Array, step: int) -> None:
-    """Rem's union-find with splicing. A voxel's parent never comes after it."""
-    for voxel in links:
-        first, second = voxel, np.uint32(voxel + step)
-        while parent[first] != parent[second]:
-            if parent[first] > parent[second]:
-                first, second = second, first
-            above = parent[second]
-            parent[second] = parent[first]
-            if above == second:
-                break
-            second = above
+def _join(parent: Array, links: Array, step: int, partners: Array) -> None:
+    """Rem's union-find, in which a voxel's parent never comes after it.
+
+    Every pair takes one step up its trees in each round, and leaves the list once it is joined. Finishing one
+    pair at a time would be the same work, but with branches that the processor cannot predict.
+    """
+    waiting = len(links)
+    for index in range(waiting):
+        partners[index] = links[index] + step
+    while waiting:
+        kept = 0
+        for index in range(waiting):
+            first, second = links[index], partners[index]
+            above_first, above_second = parent[first], parent[second]
+            lower, higher = min(above_first, above_second), max(above_first, above_second)
+            parent[first] = parent[second] = lower
+            links[np.uint64(kept)], partners[np.uint64(kept)] = lower, higher
+            kept += (lower != higher) & (higher != first) & (higher != second)
+        waiting = kept
 
 
 @inner
-def _size_zones(parent: Array, voxels: Array, roots: Array) -> int:
-    """List each zone's first voxel, and replace its parent by the zone's size. Returns the number of zones."""
+def _size_zones(parent: Array, voxels: Array, roots: Array, zone_sizes: Array) -> int:
+    """List each zone's first voxel and its size. Returns the number of zones."""
     zones = 0
     for voxel in voxels:
-        root = parent[parent[voxel]]
-        parent[voxel] = root
-        roots[np.uint64(zones)] = voxel
-        zones += root == voxel
-    for root in roots[:zones]:
-        parent[root] = 1
-    following = 0
-    for voxel in voxels:
-        is_root = (following < zones) & (roots[np.uint64(following)] == voxel)
-        following += is_root
-        parent[voxel if is_root else parent[voxel]] += not is_root
+        # Earlier voxels hold their zone's number by now, in place of a parent.
+        above, following = parent[voxel], np.uint64(zones)
+        roots[following], zone_sizes[following], parent[voxel] = voxel, 0, zones
+        zone = parent[above]
+        parent[voxel] = zone
+        zone_sizes[zone] += 1
+        zones += above == voxel
     return zones

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 
@@ -67,10 +68,15 @@ def measure(regions: Regions, settings: TextureSettings, wanted: Collection[str]
 
 
 def _workspace(top: int, distinct: int) -> tuple[Floats, Array, Floats, Floats, tuple[Array, Floats, Floats]]:
-    """A tally, its four margins, the weights that features give each difference in level, and room for MCC."""
+    """A tally, its four margins, the weights of each difference in level, and room for MCC."""
+    return *new_tally(top + 1, top + 1), np.zeros((4, 2 * top + 2)), _closeness(top), mcc_workspace(top, distinct)
+
+
+@lru_cache(maxsize=16)
+def _closeness(top: int) -> Floats:
+    """What Id, Idm, Idmn, Idn and InverseVariance make of each |i − j|."""
     gap = np.arange(top + 1.0)
-    closeness = 1 / np.array([1 + gap, 1 + gap**2, 1 + (gap / top) ** 2, 1 + gap / top, np.where(gap, gap**2, np.inf)])
-    return *new_tally(top + 1, top + 1), np.zeros((4, 2 * top + 2)), closeness, mcc_workspace(top, distinct)
+    return 1 / np.array([1 + gap, 1 + gap**2, 1 + (gap / top) ** 2, 1 + gap / top, np.where(gap, gap**2, np.inf)])
 
 
 @compiled
@@ -131,7 +137,8 @@ def _measure_counts(
 def _count_pairs(grid: Array, ahead: Array, voxels: Array, pairs: Array) -> None:
     """Neighbours outside the region fall into column 0, which nothing reads."""
     for index in range(len(voxels)):
-        pairs[grid[voxels[index]], ahead[voxels[index]]] += 1
+        voxel = voxels[index]
+        pairs[grid[voxel], ahead[voxel]] += 1
 
 
 @inner

@@ -1,5 +1,7 @@
 """From intensities to grey levels."""
 
+import math
+
 import numpy as np
 
 from bctk.arrays import Array, Floats
@@ -11,15 +13,17 @@ MOST_LEVELS = 4096
 
 def discretise(values: Array, bins: int | None = None, width: float | None = None) -> Array:
     """The level, from 1, of each finite value: in `bins` equal bins, or in bins at multiples of `width`."""
-    low, high = values.min(), values.max()
-    if not np.isfinite(float(high) - float(low)):
+    flat = values.astype(exact_float(values), order="C", copy=not values.flags.writeable).reshape(-1)
+    low, high = flat.min(), flat.max()
+    if not math.isfinite(float(high) - float(low)):
         raise BctError("The region has NaN or infinite voxels, which have no grey level.")
     if values.dtype != np.float32:  # Single-precision images get single-precision edges, as in pyradiomics.
         low, high = float(low), float(high)
     if bins is not None:
         _check_count(bins, "Ask for fewer bins.")
         spare = 0.5 if low == high else 0.0
-        edges = np.linspace(low - spare, high + spare, bins + 1)[:-1]
+        start = low - spare
+        edges = np.arange(bins, dtype=np.result_type(start)) * ((high + spare - start) / bins) + start
     elif width is not None:
         start = low - low % width
         _check_count((high - start) // width + 1, f"Widen the bins from {width:g}, or use a bin count.")
@@ -29,7 +33,6 @@ def discretise(values: Array, bins: int | None = None, width: float | None = Non
     bounds = np.concatenate(([-np.inf], edges[1:], [np.inf]))
     step = float(edges[-1] - edges[0]) / max(len(edges) - 1, 1)
     levels = np.empty(values.shape, np.uint16)
-    flat = np.require(values, exact_float(values), "CW").reshape(-1)
     _bin(flat, bounds, float(edges[0]), 1 / step if step else 0.0, levels.reshape(-1))
     return levels
 

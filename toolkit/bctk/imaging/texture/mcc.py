@@ -14,16 +14,13 @@ from bctk.imaging.texture.tally import clear, dot, place
 
 _EPSILON = float(np.spacing(1))  # pyradiomics adds it to p(i) p(j), which shows on rare levels of large lesions.
 _START = np.random.default_rng(0).uniform(-1, 1, 4096)
-_SPARE_ROWS = 3
+_BLOCK = 8
 
 
 def mcc_workspace(top_level: int, distinct: int) -> tuple[Array, Floats, Floats]:
-    """Room for each level's rank, for S, and for the Lanczos vectors."""
-    return (
-        np.empty(top_level + 1, np.uint16),
-        np.empty((distinct, distinct)),
-        np.empty((distinct + 1 + _SPARE_ROWS, distinct)),
-    )
+    """Room for each level's rank, for S and its transpose, and for the vectors and the tridiagonal matrix."""
+    side = distinct + -distinct % _BLOCK
+    return np.empty(top_level + 1, np.uint16), np.empty((2, side, side)), np.empty((7, 4 * side))
 
 
 @inner
@@ -38,52 +35,65 @@ def maximal_correlation(
     room: tuple[Array, Floats, Floats],
 ) -> float:
     """From a tally, its margins and the range of its levels."""
-    rank, scaled, vectors = room
-    known, size, total = vectors[_SPARE_ROWS], 0, 0.0
+    rank, both, vectors = room
+    known, size, total = vectors[0], 0, 0.0
     for level in range(low, high):
         if rows[level] or columns[level]:
             rank[level], known[size] = size, math.sqrt(columns[level])
             size, total = size + 1, total + columns[level]
-    for row in range(size):
-        clear(scaled[row][:size])
+    side = size + -size % _BLOCK
+    clear(known[size:side])
+    scaled, transposed = both[0], both[0 if symmetric else 1]
+    for row in range(side):
+        clear(scaled[row][:side])
+        clear(transposed[row][:side])
     for cell in cells:
         i, j = place(cell)
         value = matrix[i, j] / math.sqrt(rows[i] * columns[j] + _EPSILON * total * total)
         scaled[rank[i], rank[j]] += value
-        if symmetric:
-            scaled[rank[j], rank[i]] += value
-    return math.sqrt(_second_eigenvalue(scaled, size, vectors))
+        transposed[rank[j], rank[i]] += value
+    return math.sqrt(_second_eigenvalue(scaled, transposed, side, vectors))
 
 
 @inner
-def _second_eigenvalue(scaled: Floats, size: int, vectors: Floats) -> float:
-    diagonal, beside, image, basis = vectors[0], vectors[1], vectors[2], vectors[_SPARE_ROWS:]
-    _normalise(basis[0][:size])
-    for index in range(size):
-        basis[1, index] = _START[index]
+def _second_eigenvalue(scaled: Floats, transposed: Floats, side: int, vectors: Floats) -> float:
+    known, image, diagonal, beside_squared = vectors[0][:side], vectors[1][:side], vectors[2], vectors[3]
+    previous, current, following = vectors[4][:side], vectors[5][:side], vectors[6][:side]
+    _normalise(known)
+    for index in range(side):
+        previous[index], current[index] = 0, _START[index]
     estimate = 0.0
-    for step in range(size - 1):
-        current, following = basis[step + 1][:size], basis[step + 2][:size]
-        for _ in range(2):  # Once is not enough when little of the vector is left.
-            for earlier in range(step + 1):
-                _add_multiple(current, basis[earlier], -dot(current, basis[earlier]))
-            remaining = dot(current, current)
-            if remaining > 1e-6:
-                break
-        if remaining < 1e-24:
+    for step in range(4 * side):
+        _add_multiple(current, known, -dot(current, known))
+        beside_squared[step] = dot(current, current)
+        if beside_squared[step] < 1e-26:  # The vectors so far span all that the start can reach.
+            estimate = _largest_root(diagonal[:step], beside_squared)
             break
-        beside[step] = remaining
         _normalise(current)
-        for row in range(size):
-            image[row] = dot(current, scaled[row])
-        clear(following)
-        for row in range(size):
-            _add_multiple(following, scaled[row], image[row])
-        diagonal[step] = dot(following, current)
-        previous, estimate = estimate, _largest_root(diagonal[: step + 1], beside)
-        if step > 1 and estimate - previous <= 1e-13 * estimate:
-            break
+        _combine_rows(transposed, current, image)
+        _combine_rows(scaled, image, following)
+        diagonal[step] = dot(image, image)
+        _add_multiple(following, current, -diagonal[step])
+        _add_multiple(following, previous, -math.sqrt(beside_squared[step]))
+        previous, current, following = current, following, previous
+        if step >= 3 and step % 2:
+            before, estimate = estimate, _largest_root(diagonal[: step + 1], beside_squared)
+            if estimate - before <= 1e-11 * estimate or estimate > 1 - 1e-9:
+                break
     return min(max(estimate, 0.0), 1.0)
+
+
+@inner_sum
+def _combine_rows(matrix: Floats, weights: Floats, result: Floats) -> None:
+    """weights @ matrix. Taking several rows at once spares most of the loops, which are short."""
+    clear(result)
+    for first in range(0, len(weights), _BLOCK):
+        rows, some = matrix[first : first + _BLOCK], weights[first : first + _BLOCK]
+        for column in range(len(result)):
+            total = result[column]
+            for row in range(_BLOCK):
+                total += some[row] * rows[row, column]
+            result[column] = total
 
 
 @inner
@@ -104,7 +114,7 @@ def _largest_root(diagonal: Floats, beside_squared: Floats) -> float:
             second += slope * slope - curve
         descent = degree / (first + math.sqrt(max((degree - 1) * (degree * second - first * first), 0.0)))
         guess -= descent
-        if descent <= 1e-15 * guess:
+        if descent <= 1e-14 * guess:
             break
     return guess
 

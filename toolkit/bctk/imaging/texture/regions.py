@@ -5,17 +5,23 @@ A whole lesion is a batch of one, and a voxel map is many batches of windows.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import Literal
 
 import numpy as np
 
 from bctk.arrays import Array, Bools, Floats, Ints
+from bctk.imaging.compiled import compiled
 from bctk.imaging.texture.levels import exact_float
+from bctk.imaging.texture.links import OVERRUN, find_links
 
 Weighting = Literal["euclidean", "manhattan", "infinity", "no_weighting"]
 _BATCH_CELLS = 1 << 17  # Small enough to stay in the processor's cache.
+
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every family's scratch
+# arrays go back to the system and are faulted in again, which takes half as long as the work itself.
+np.empty(30 << 20, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Regions:
 
     def steps(self, distances: tuple[int, ...] = (1,)) -> Ints:
         """How far along `grid` each of `directions(distances, self.axes)` leads; always forwards."""
-        return flat_steps(directions(distances, self.axes), self.block_shape)
+        return _steps(distances, self.axes, self.block_shape)
 
 
 @cache
@@ -75,6 +81,11 @@ def directions(distances: tuple[int, ...] = (1,), axes: tuple[int, ...] = (0, 1,
     return offsets
 
 
+@lru_cache(maxsize=8)
+def _steps(distances: tuple[int, ...], axes: tuple[int, ...], shape: tuple[int, ...]) -> Ints:
+    return flat_steps(directions(distances, axes), shape)
+
+
 def flat_steps(offsets: Ints, shape: Sequence[int]) -> Ints:
     steps: Ints = offsets @ (shape[1] * shape[2], shape[2], 1)
     return steps
@@ -82,7 +93,8 @@ def flat_steps(offsets: Ints, shape: Sequence[int]) -> Ints:
 
 def padded(array: Array, margins: Sequence[int], fill: float = 0) -> Array:
     """`np.pad` with a constant, without its overhead, which would show on a small lesion."""
-    result = np.full([size + 2 * margin for size, margin in zip(array.shape, margins, strict=True)], fill, array.dtype)
+    shape = [size + 2 * margin for size, margin in zip(array.shape, margins, strict=True)]
+    result = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
     result[tuple(slice(margin, margin + size) for size, margin in zip(array.shape, margins, strict=True))] = array
     return result
 
@@ -95,14 +107,17 @@ def _layout(shape: Sequence[int], settings: TextureSettings) -> tuple[tuple[int,
 
 def whole_region(mask: Bools, values: Array, levels: Array, settings: TextureSettings) -> Regions:
     """One region, from the values and levels of its mask's voxels."""
+    if not len(values) == len(levels) == np.count_nonzero(mask) or (lowest := levels.min()) < 1:
+        raise ValueError("Each voxel of the mask needs a value, and a level of at least 1.")
     axes, margins = _layout(mask.shape, settings)
     inside = padded(mask, margins)
-    voxels = np.flatnonzero(inside).astype(np.uint32)
-    grid = np.zeros(inside.size, np.uint16)
-    grid[inside.reshape(-1)] = levels
+    grid = np.zeros(inside.size + OVERRUN, np.uint16)
+    grid[: inside.size] = inside.reshape(-1)
+    voxels = _filled(grid, len(levels))
+    _scatter(levels.astype(np.uint16, copy=False), voxels, grid)
     top = int(levels.max())
     row = values.astype(exact_float(values), copy=False)[np.newaxis]
-    return Regions(grid, inside.shape, axes, voxels, np.array([0, len(voxels)]), row, top, bool(levels.min() == top))
+    return Regions(grid, inside.shape, axes, voxels, np.array([0, len(voxels)]), row, top, bool(lowest == top))
 
 
 def windows(
@@ -123,9 +138,26 @@ def windows(
     batch = max(_BATCH_CELLS // block.size, 1)
     for first in range(0, len(positions), batch):
         members = positions[first : first + batch, np.newaxis] + in_image
-        grid = np.zeros((len(members), block.size), np.uint16)
-        grid[:, in_block] = all_levels.take(members)
-        voxels = np.flatnonzero(grid > 0)
-        starts = np.searchsorted(voxels, np.arange(len(members) + 1) * block.size)
+        grid = np.zeros(len(members) * block.size + OVERRUN, np.uint16)
+        grid[:-OVERRUN].reshape(len(members), -1)[:, in_block] = all_levels.take(members)
+        voxels = _filled(grid, members.size)
+        starts = np.searchsorted(voxels, np.arange(len(members) + 1, dtype=np.uint32) * block.size)
         values = all_values.take(members)
-        yield Regions(grid.reshape(-1), block.shape, axes, voxels.astype(np.uint32), starts, values, top, is_flat)
+        yield Regions(grid, block.shape, axes, voxels, starts, values, top, is_flat)
+
+
+def _filled(grid: Array, most: int) -> Array:
+    """The positions that have a level."""
+    voxels = np.empty(most + OVERRUN, np.uint32)
+    return voxels[: _list_filled(grid, voxels)]
+
+
+@compiled
+def _list_filled(grid: Array, voxels: Array) -> int:
+    return find_links(grid, np.int64(0), len(grid) - OVERRUN - 1, np.int64(0), voxels)  # Each is its own equal.
+
+
+@compiled
+def _scatter(levels: Array, voxels: Array, grid: Array) -> None:
+    for index in range(len(voxels)):
+        grid[voxels[index]] = levels[index]
