@@ -20,6 +20,7 @@ from .api.import_files import import_mutations as import_mutations
 from .api.import_files import import_table as import_table
 from .api.plugins import plugins as plugins
 from .api.predict import predict as predict
+from .api.robustness import robustness as robustness
 from .api.scan import scan as scan
 from .api.segment import segment as segment
 from .errors import BctError as BctError
