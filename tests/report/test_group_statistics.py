@@ -38,6 +38,13 @@ def test_levels_get_shares_and_an_exact_test():
     assert row["p"] == pytest.approx(2 * stats.fisher_exact([[16, 4], [2, 7]], alternative="greater").pvalue)
 
 
+def test_a_mutated_gene_is_a_share_and_the_total_is_a_number():
+    frame = pd.DataFrame({"TP53": [0, 0, 0, 1, 2, 1, 0, 1], "total": [0, 3, 5, 9, 20, 8, 4, 7]})
+    blocks = Features.from_frame(frame, kind="mutations").blocks
+    table = group_statistics(blocks, Target.from_labels(np.repeat(["a", "b"], 4))).set_index("feature")
+    assert table.loc[["TP53", "total"], ["level", "mean b"]].to_numpy().tolist() == [["> 0", 0.75], ["", 9.75]]
+
+
 def test_rare_mutations_in_a_rare_class_are_no_discovery():
     random = np.random.default_rng(0)
     labels = np.repeat(list("abcd"), [300, 150, 100, 10])

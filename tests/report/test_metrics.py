@@ -97,7 +97,8 @@ def test_the_baseline_knows_only_the_prevalence():
     shares, baseline = table["truth"].value_counts(normalize=True), summarise(table, FOUR)["baseline"]
     assert (baseline["auc_macro"], baseline["ap_macro"]) == pytest.approx((0.5, 0.25))
     assert (baseline["accuracy"], baseline["brier"]) == pytest.approx((shares.max(), 1 - (shares**2).sum()))
-    assert baseline["auc_pooled"] == pytest.approx(((shares.rank() - 1) @ shares) / 3 * 0.75 + 0.125)
+    hot = pd.get_dummies(table["truth"])[shares.index]
+    assert baseline["auc_pooled"] == pytest.approx(sk.roc_auc_score(hot, 0 * hot + shares, average="micro"))
 
 
 def test_another_cohort_may_lack_folds_classes_and_labels():

@@ -31,7 +31,7 @@ def bare(run, **changes):
 
 
 def summary_of(run):
-    return " ".join(summary_part(run.record, findings(bare(run))).paragraphs)
+    return " ".join(summary_part(run, findings(bare(run))).paragraphs)
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +67,7 @@ def test_the_page_runs_from_plain_words_to_the_manuscript(written):
     ]
     places = [text_of(folder).index(words) for words in order]
     assert places == sorted(places)
+    assert "rows are shown" not in text_of(folder)
     assert "leaky" not in (folder / "tables/feature-statistics.csv").read_text()
 
 
@@ -77,16 +78,18 @@ def test_subgroups_ablations_and_shuffles_are_scored(written):
     assert groups["positive"]["auc_macro"] == pytest.approx(headline(run.predictions[positive], TWO))
     assert sum(group["n_patients"] for group in groups.values()) == 120
     change = headline(run.ablations["clinical"], TWO) - metrics["auc_macro"]
-    saved = pd.read_csv(folder / "tables/modality-ablation.csv", index_col="without")
+    saved = pd.read_csv(folder / "tables/scores-without-each-modality.csv", index_col="without")
     assert metrics["ablation"]["clinical"]["difference"] == pytest.approx(change) == saved.loc["clinical", "difference"]
     assert metrics["permutation"]["p"] == 0.01
 
 
-def test_the_smallest_of_very_many_subgroups_are_scored_together():
-    run = bare(results(repeats=1))
-    sites = pd.DataFrame({"site": ["large"] * 60 + list(map(str, range(60)))}, index=run.features.patients)
-    groups = findings(replace(run, subgroups=sites))["subgroups"]["site"]
-    assert (len(groups), groups["large"]["n_patients"], groups["(smaller groups)"]["n_patients"]) == (40, 60, 22)
+def test_a_view_that_only_holds_the_outcome_is_no_input(tmp_path):
+    run = bare(results(changes={"threshold_rule": "sensitivity=0.9"}))
+    labels = {"label": "slides@1", "modality": "pathology", "direct": False, "n_features": 0}
+    run.record.views.append(run.record.views[0].model_copy(update=labels))
+    write_run(run, tmp_path)
+    for words in ["from clinical data", "outcome or filter only", "120 patients). Clinical", "a sensitivity of 0.9"]:
+        assert words in text_of(tmp_path)
 
 
 def test_the_same_results_give_the_same_bytes_and_claim_only_what_was_done(tmp_path):
@@ -117,8 +120,12 @@ def test_the_summary_names_overconfidence():
     assert "too confident" in summary_of(replace(run, predictions=run.predictions.assign(p_yes=sure, p_no=1 - sure)))
 
 
-def test_a_survival_report(tmp_path):
-    metrics = write_run(results(("0", "1"), survival=True), tmp_path)
+def test_a_survival_report_of_many_features(tmp_path):
+    left_out = {"c:therapy": "context", "c:site": "context"}
+    run = results(("0", "1"), [f"gene{number}" for number in range(50)], {"left_out": left_out}, survival=True)
+    metrics = write_run(run, tmp_path)
+    for words in ["The top 20 of 50", "The first 10 of 50 rows", "context 2 c:therapy, c:site"]:
+        assert words in text_of(tmp_path)
     assert f"C-index {metrics['c_index']:.3f}" in text_of(tmp_path)
     assert {"kaplan-meier-curves.svg", "auc-over-time.svg"} < {path.name for path in (tmp_path / "figures").iterdir()}
     assert pd.read_csv(tmp_path / "tables/risk-groups.csv")["n_patients"].tolist() == [40, 40, 40]

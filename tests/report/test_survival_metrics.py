@@ -8,7 +8,7 @@ from lifelines.utils import concordance_index
 
 from bctk.evaluation.held_out import HeldOut
 from bctk.evaluation.metrics import concordance, headline, summarise
-from bctk.evaluation.survival_metrics import auc_at, kaplan_meier, log_rank, risk_groups, weighted_concordance
+from bctk.evaluation.survival_metrics import auc_at, horizons, kaplan_meier, log_rank, risk_groups, weighted_concordance
 from tests.report.runs import predictions
 
 CLASSES = ("0", "1")
@@ -67,7 +67,14 @@ def test_the_summary_of_a_single_pass_agrees_with_lifelines():
     assert summary["log_rank_p"] == pytest.approx(multivariate_logrank_test(duration, thirds, event).p_value)
     assert summary["median_follow_up"] == KaplanMeierFitter().fit(duration, ~event).median_survival_time_
     assert [group["n_events"] for group in summary["risk_groups"].values()] == event.groupby(thirds).sum().tolist()
-    assert len(summary["time_auc"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("year", "times"),
+    [(1, [1, 2, 3, 5]), (12, [12, 24, 36, 60]), (365, [365, 730, 1096, 1826]), (0.1, [0.2, 0.4, 0.6])],
+)
+def test_the_auc_is_given_at_whole_years_where_the_unit_allows(year, times):
+    assert horizons(np.ones(81), year * np.linspace(0, 8, 81)) == times
 
 
 def test_without_events_or_differing_risks_nothing_is_claimed():

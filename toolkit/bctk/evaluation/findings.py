@@ -11,9 +11,6 @@ from bctk.evaluation.held_out import HeldOut
 from bctk.evaluation.metrics import headline, json_safe, permutation_p, summarise
 from bctk.evaluation.results import Results
 
-MOST_SUBGROUPS = 40
-"""Of one column. The patients of its smaller groups are scored together."""
-
 
 def findings(results: Results) -> dict[str, Any]:
     record = results.record
@@ -35,10 +32,7 @@ def findings(results: Results) -> dict[str, Any]:
 def _subgroups(results: Results, groups: pd.Series) -> dict[str, Any]:
     predictions, record = results.predictions, results.record
     labels = predictions["patient_id"].map(groups.dropna().astype(str)).astype(object).fillna("(missing)")
-    sizes = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    if len(sizes) > MOST_SUBGROUPS:
-        labels = labels.where(labels.isin(sizes.index[: MOST_SUBGROUPS - 1]), "(smaller groups)")
-    names = sorted(labels.unique(), key=lambda name: (name.startswith("("), name))
+    names = sorted(labels.unique(), key=lambda name: (name == "(missing)", name))
     return {name: summarise(predictions[labels == name], record.classes, record.seed) for name in names}
 
 

@@ -15,6 +15,7 @@ from bctk.plugin.features import Block
 from bctk.plugin.target import Target
 
 _SPARSE = 0.9  # With this share of patients at its lowest value, a column is too tied for a rank test.
+_UNMUTATED = 0.25  # With this share, a column of a mutation view is a gene, and not a total.
 _MOST_CLASSES_PAIRED = 5
 _COLUMNS_AT_ONCE = 512
 
@@ -61,7 +62,7 @@ def _columns(values: Floats, names: Sequence[str], block: Block) -> _Columns:
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
     n_known, n_lowest = (~np.isnan(values)).sum(axis=0), (values == lowest).sum(axis=0)
     two_valued = n_lowest + (values == highest).sum(axis=0) == n_known
-    sparse = (n_lowest >= _SPARSE * n_known) & (highest > lowest)
+    sparse = (n_lowest >= (_UNMUTATED if block.kind == "mutations" else _SPARSE) * n_known) & (highest > lowest)
     rows = []
     for index, (name, column) in enumerate(zip(names, values.T, strict=True)):
         if name in block.levels:

@@ -12,6 +12,7 @@ from bctk.evaluation.held_out import HeldOut
 from bctk.evaluation.ranking import auc_and_ap, placements, ratio
 
 _EVENTS_AT_ONCE = 128
+_FEWEST_AT_HORIZON = 5
 
 
 def concordance(event: Array, duration: Floats, risk: Floats) -> float:
@@ -86,12 +87,18 @@ def auc_at(horizon: float, event: Array, duration: Floats, risk: Floats, weights
 
 
 def horizons(event: Array, duration: Floats) -> list[float]:
-    """Round times by which about 10, 25, 50, 75 and 90% of the events have happened."""
-    times = duration[event != 0]
+    """The times to give an AUC for: whole years where the data allow, else the quartiles of the event times.
+
+    The unit is guessed from the longest follow-up. A wrong guess only picks other times, named as they are.
+    """
+    times, longest = duration[event != 0], duration.max()
     if not len(times):
         return []
-    rounded = {float(f"{time:.2g}") for time in np.quantile(times, [0.1, 0.25, 0.5, 0.75, 0.9])}
-    return sorted(time for time in rounded if times.min() <= time < duration.max())
+    year = 365.25 if longest > 500 else 12 if longest > 36 else 1
+    whole = [float(round(years * year)) for years in (1, 2, 3, 5, 10, 15, 20)]
+    whole = [time for time in whole if min((times <= time).sum(), (duration > time).sum()) >= _FEWEST_AT_HORIZON]
+    quartiles = {float(f"{time:.2g}") for time in np.quantile(times, [0.25, 0.5, 0.75])}
+    return whole if len(whole) > 1 else sorted(time for time in quartiles if times.min() <= time < longest)
 
 
 def log_rank(event: Array, duration: Floats, groups: Sequence[Array], widening: float = 1) -> float:

@@ -7,7 +7,17 @@ import pandas as pd
 
 from bctk.evaluation.results import Results
 from bctk.report.page import Part, Table
-from bctk.report.wording import count, estimate_of, headline_of, in_sentence, listed, with_interval
+from bctk.report.wording import (
+    count,
+    estimate_of,
+    headline_of,
+    in_sentence,
+    listed,
+    modalities_of,
+    rule_of,
+    sources_of,
+    with_interval,
+)
 
 _METHODS = "See Methods for a manuscript."
 
@@ -27,13 +37,17 @@ def checklist_part(results: Results, metrics: Mapping[str, Any], has_feature_sta
         "Where this run supplies material for an item of TRIPOD+AI (2024), CLEAR (2023) or METRICS (2024). It is no "
         "score, and some items ask for more than a run can know."
     )
-    if not any(view.modality == "radiology" for view in results.record.views):
+    if not any("radiology" in modalities_of(view, results) for view in sources_of(results.record)):
         text += " CLEAR and METRICS are meant for radiomics, and no view of this run is from imaging."
     rest = (
         "Only the authors can give the rest: the study's design, setting and ethics, its sample size, how the outcome "
         "was assessed, how images were acquired and who outlined them, testing on another cohort, and what is shared."
     )
-    return Part("Reporting checklists", [text, rest], tables=[Table("Checklist items", table, most_rows=len(table))])
+    return Part(
+        "Reporting checklists",
+        [text, rest],
+        tables=[Table("Checklist items", table, "The numbers are those of each checklist.", most_rows=len(table))],
+    )
 
 
 def _data(results: Results, has_feature_statistics: bool) -> Iterator[_Item]:
@@ -43,8 +57,8 @@ def _data(results: Results, has_feature_statistics: bool) -> Iterator[_Item]:
     if record.where:
         yield _Item("Eligibility", "6b", "11", "2", f"The filter was {record.where}.")
     over_time = f", with follow-up time {record.duration}" if record.task == "survival" else ""
-    yield _Item("Outcome", "8a", "18", "", f"{record.target}{over_time}.")
-    roots = [view for view in record.views if not view.origin.recipe]
+    yield _Item("Outcome", "8a", "18", "", f"The target is {record.target}{over_time}.")
+    roots = sources_of(record)
     n_features = sum(view.n_features for view in roots)
     predictors = f"{count(n_features, 'feature')} from {listed([view.label for view in roots])}."
     yield _Item("Predictors", "9a, 9b", "17, 27", "", predictors)
@@ -75,8 +89,7 @@ def _model(results: Results) -> Iterator[_Item]:
         counts = results.target.counts
         balance = f"The largest class is {counts.max() / max(counts.min(), 1):.1f} times the smallest. {_METHODS}"
         yield _Item("Class imbalance", "13", "30", "", balance)
-        rule = record.threshold_rule or "the likeliest class is called"
-        yield _Item("Output and threshold", "15", "", "", f"A probability for each class; {rule.rstrip('.')}.")
+        yield _Item("Output and threshold", "15", "", "", f"A probability for each class. {rule_of(record)}")
 
 
 def _evaluation(results: Results, metrics: Mapping[str, Any]) -> Iterator[_Item]:
@@ -96,5 +109,5 @@ def _evaluation(results: Results, metrics: Mapping[str, Any]) -> Iterator[_Item]
         yield _Item("Added value of each modality", "12e", clear, score_item, "See What each modality adds.")
     if results.importance_method:
         yield _Item("Explaining the model", "", "43", "", "See What the model relies on.")
-    shared = "The commands are under Reproducing this run, and the final model is in model/, ready to share."
+    shared = "The commands are under Reproducing this run, and the final model is in model/."
     yield _Item("Code and model", "18f, 22", "55–57", "29, 30", shared)

@@ -1,6 +1,6 @@
 """How well a model of classes did: its metrics and its curves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from bctk.evaluation.held_out import HeldOut
 from bctk.evaluation.results import RunRecord
 from bctk.report.drawing import FONT, FULL, GREY, HALF, add_legend, colour, dashes, new_axes
 from bctk.report.page import Part, Picture, Table
-from bctk.report.wording import as_columns, estimate_of, fixed, outcome_of, shortened, with_interval
+from bctk.report.wording import as_columns, estimate_of, fixed, outcome_of, rule_of, shortened, with_interval
 
 _OVERALL = {
     "auc_macro": ("Macro AUC", "Ranks each class above the rest; every class counts alike"),
@@ -24,7 +24,7 @@ _OVERALL = {
     "auc_pooled": ("Pooled AUC", "All classes in one curve; prevalence alone earns much of it"),
     "ap_macro": ("Macro average precision", "Area under the precision-recall curve, averaged over classes"),
     "ap_pooled": ("Pooled average precision", "All classes in one precision-recall curve"),
-    "accuracy": ("Accuracy", "Share of patients called correctly"),
+    "accuracy": ("Accuracy", "Share of patients put in the right class"),
     "balanced_accuracy": ("Balanced accuracy", "Mean sensitivity of the classes"),
     "f1_macro": ("Macro F1", "Harmonic mean of precision and recall, averaged over classes"),
     "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
@@ -32,6 +32,7 @@ _OVERALL = {
 }
 _BY_CLASS = {
     "auc": "AUC",
+    "ap": "Average precision",
     "sensitivity": "Sensitivity (recall)",
     "specificity": "Specificity",
     "precision": "Precision (PPV)",
@@ -40,31 +41,27 @@ _BY_CLASS = {
 }
 _CALIBRATION = {"brier": "Brier score", "calibration_slope": "Slope", "calibration_intercept": "Intercept"}
 _UNIT = (-0.01, 1.01)
+_LONGEST_TICK = 24
 
 
 def class_parts(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]) -> list[Part]:
     curves = _Curves(record, held_out, metrics)
-    rule = (
-        f"Each fold chose its threshold on its training patients: {record.threshold_rule.rstrip('.')}."
-        if record.threshold_rule
-        else "Each patient is called as her likeliest class."
-    )
     mean = " Counts are means over the repeats." if len(held_out.passes) > 1 else ""
     matrix = confusion(held_out)
-    counts = pd.DataFrame(matrix, pd.Index(record.classes, name="truth"), [f"called {c}" for c in record.classes])
+    counts = pd.DataFrame(matrix, pd.Index(record.classes, name="truth"), [f"predicted {c}" for c in record.classes])
     return [
         Part(
             "Performance",
-            ["Every figure comes from patients whom the model had not seen. Brackets hold 95% intervals."],
+            ["Every result comes from patients whom the model had not seen. Brackets hold 95% intervals."],
             [curves.roc(), curves.precision_recall()],
             [_overall_table(record, metrics)],
         ),
         Part(
-            "Calls by class",
-            [rule],
-            [Picture("Confusion", _confusion_figure(matrix, record.classes), f"Shares are of each true class.{mean}")],
+            "Results by class",
+            [rule_of(record)],
+            [Picture("Confusion", _confusion_figure(matrix, record), f"Shares are of each true class.{mean}")],
             [
-                _class_table("Metrics by class", "Each class against the rest.", metrics, _BY_CLASS, ["ap"]),
+                _class_table("Metrics by class", "Each class against the rest.", record, metrics, _BY_CLASS),
                 Table("Confusion", counts, most_rows=0),
             ],
         ),
@@ -77,6 +74,7 @@ def class_parts(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]
                     "Calibration by class",
                     "A slope of 1 and an intercept of 0 are ideal. An intercept above 0 means that the class is "
                     "commoner than predicted.",
+                    record,
                     metrics,
                     _CALIBRATION,
                 )
@@ -86,14 +84,14 @@ def class_parts(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]
 
 
 def _overall_table(record: RunRecord, metrics: Mapping[str, Any]) -> Table:
-    data = pd.DataFrame(
-        [(key, *estimate_of(metrics, key), metrics["baseline"][key]) for key in _OVERALL],
-        columns=["metric", "value", "low", "high", "baseline"],
-    )
     words = dict(_OVERALL)
     if len(record.classes) == 2:
         words["auc_macro"] = ("AUC", "Ranks a patient of one class above a patient of the other")
         del words["auc_weighted"]  # It is the same number.
+    data = pd.DataFrame(
+        [(key, *estimate_of(metrics, key), metrics["baseline"][key]) for key in words],
+        columns=["metric", "value", "low", "high", "baseline"],
+    )
     shown = pd.DataFrame(
         [
             (name, with_interval(estimate_of(metrics, key)), fixed(metrics["baseline"][key]), meaning)
@@ -106,14 +104,14 @@ def _overall_table(record: RunRecord, metrics: Mapping[str, Any]) -> Table:
 
 
 def _class_table(
-    title: str, note: str, metrics: Mapping[str, Any], names: Mapping[str, str], saved_too: Sequence[str] = ()
+    title: str, note: str, record: RunRecord, metrics: Mapping[str, Any], names: Mapping[str, str]
 ) -> Table:
     data, shown = [], []
     for name, summary in metrics["per_class"].items():
-        estimates = {key: estimate_of(summary, key) for key in [*names, *saved_too]}
+        estimates = {key: estimate_of(summary, key) for key in names}
         data.append({"class": name, "patients": summary["n_patients"]} | as_columns(estimates))
         texts = {heading: with_interval(estimates[key], 2) for key, heading in names.items()}
-        shown.append({"Class": name, "Patients": summary["n_patients"]} | texts)
+        shown.append({"Class": outcome_of(record, name), "Patients": summary["n_patients"]} | texts)
     return Table(title, pd.DataFrame(data), note, pd.DataFrame(shown), most_rows=len(data))
 
 
@@ -172,9 +170,9 @@ class _Curves:
             axes.plot(thresholds, for_all, ":", color=colour(index), linewidth=1)
         top = max((case.mean() for _, case, _ in self.sides), default=1)
         axes.set(xlim=(0, 1), ylim=(-0.15 * top, 1.05 * top))
-        entries.append((axes.plot([], [], ":", color=GREY)[0], "Act for all"))
-        add_legend(figure, [*entries, (axes.axhline(0, color=GREY, linestyle="--", linewidth=1), "Act for none")])
-        note = "Acting on the model helps at the probabilities where its line is above acting for all and for none."
+        axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
+        add_legend(figure, [*entries, (axes.plot([], [], ":", color=GREY)[0], "Act for all")])
+        note = "The model helps where its line is above both acting for all and acting for none (zero)."
         return Picture("Decision curve", figure, note)
 
 
@@ -192,12 +190,14 @@ def _diagonal(axes: Axes) -> Artist:
     return axes.plot([0, 1], [0, 1], "--", color=GREY, linewidth=1, zorder=1)[0]
 
 
-def _confusion_figure(matrix: Floats, classes: Sequence[str]) -> Figure:
-    size, names = len(classes), [shortened(name, 24) for name in classes]
+def _confusion_figure(matrix: Floats, record: RunRecord) -> Figure:
+    size, names = len(matrix), [outcome_of(record, name) for name in record.classes]
+    if max(map(len, names)) > _LONGEST_TICK:
+        names = [shortened(name, _LONGEST_TICK) for name in record.classes]
     longest = max(map(len, names))
     width = min(max(1 + 0.08 * longest + 0.75 * size, HALF), FULL)
     slanted = 0.08 * longest > (width - 1 - 0.08 * longest) / size
-    figure, axes = new_axes("Called", "Truth", width, min(1.4 + 0.5 * size, 9) + slanted * 0.04 * longest)
+    figure, axes = new_axes("Predicted", "True", width, min(1.4 + 0.5 * size, 9) + slanted * 0.04 * longest)
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-9)
     edges = np.arange(size + 1) - 0.5
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)

@@ -5,10 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from bctk.errors import some_of
 from bctk.evaluation.group_statistics import group_statistics, root_blocks
-from bctk.evaluation.results import Results, RunRecord
+from bctk.evaluation.results import Results, RunRecord, ViewUse
 from bctk.report.page import Part, Table
-from bctk.report.wording import MISSING, count, listed, number, p_text, percent
+from bctk.report.wording import (
+    MISSING,
+    count,
+    listed,
+    modalities_of,
+    number,
+    outcome_of,
+    p_text,
+    percent,
+    sources_of,
+    time_of,
+)
 
 _FDR = 0.05
 _ROWS_SHOWN = 15
@@ -16,26 +28,22 @@ _ROWS_SHOWN = 15
 
 def cohort_part(results: Results) -> Part:
     record = results.record
-    paragraphs = []
-    if record.as_of:
-        paragraphs.append(f"Features were read as of {record.as_of}; nothing recorded later entered the model.")
-    tables = [_flow(record), _classes(results), _views(record)]
+    tables = [_flow(record), _classes(results), _views(results)]
     if record.left_out:
-        left_out = pd.DataFrame(record.left_out.items(), columns=["Column", "Why"])
-        tables.append(Table("Columns kept out of the model", left_out, most_rows=8))
-    return Part("Patients and data", paragraphs, tables=tables)
+        tables += _left_out(record)
+    return Part("Patients and data", [time_of(record)] if record.as_of else [], tables=tables)
 
 
 def _flow(record: RunRecord) -> Table:
     left = np.array([step.patients for step in record.cohort], dtype=int)
-    data = pd.DataFrame({"Step": [step.text for step in record.cohort], "Patients": left})
+    data = pd.DataFrame({"Patients": [step.text for step in record.cohort], "Remaining": left})
     data["Left out"] = -np.diff(left, prepend=left[:1])
     return Table("Cohort", data, "The patients who remain after each filter.")
 
 
 def _classes(results: Results) -> Table:
     record, counts = results.record, results.target.counts
-    names = ["Censored", "Event"] if record.task == "survival" else record.classes
+    names = ["Censored", "Event"] if record.task == "survival" else [outcome_of(record, c) for c in record.classes]
     data = pd.DataFrame({"Outcome": names, "Patients": counts, "Share": counts / counts.sum()})
     scored = results.predictions.drop_duplicates("patient_id")["truth"].value_counts()
     if scored.sum() < counts.sum():
@@ -43,21 +51,18 @@ def _classes(results: Results) -> Table:
     return Table("Outcome", data, f"The target is {record.target}.", data.assign(Share=data["Share"].map(percent)))
 
 
-def _views(record: RunRecord) -> Table:
-    cohort = record.cohort[-1].patients
+def _views(results: Results) -> Table:
+    record, cohort = results.record, len(results.target.values)
     rows = [
         {
             "View": view.label,
-            "Modality": view.modality,
+            "Modality": ", ".join(modalities_of(view, results)),
             "Made by": view.origin.plugin,
             "Features": view.n_features,
             "Patients": view.n_patients,
             "Coverage": view.n_patients / cohort,
             "Failed cases": view.n_failed_cases,
-            "Use": ", ".join(
-                ["in the model" if view.direct else "input to a learned view"]
-                + ["refitted in each fold"] * (view.origin.recipe is not None)
-            ),
+            "Use": _use(view, record),
         }
         for view in record.views
     ]
@@ -67,6 +72,23 @@ def _views(record: RunRecord) -> Table:
         del shown["Failed cases"]
     note = "A view is one version of a set of features. Coverage is the share of the cohort that it has values for."
     return Table("Views", data, note, shown, most_rows=len(data))
+
+
+def _left_out(record: RunRecord) -> list[Table]:
+    data = pd.DataFrame(record.left_out.items(), columns=["column", "why"])
+    reasons = data.groupby("why", sort=False)["column"].agg(["size", lambda columns: some_of(columns, 4)])
+    note = "Each is named in tables/columns-left-out.csv."
+    return [
+        Table("Kept out of the model", reasons.reset_index().set_axis(["Why", "Columns", "Such as"], axis=1), note),
+        Table("Columns left out", data, most_rows=0),
+    ]
+
+
+def _use(view: ViewUse, record: RunRecord) -> str:
+    use = "in the model" if view.direct else "input to a learned view"
+    if view.origin.recipe:
+        return f"{use}, refitted in each fold"
+    return use if view in sources_of(record) else "outcome or filter only"
 
 
 def feature_parts(results: Results) -> Iterator[Part]:

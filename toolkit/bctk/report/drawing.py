@@ -43,9 +43,12 @@ def new_axes(x: str = "", y: str = "", width: float = HALF, height: float = 3.9)
 def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
     """Below the axes, where it hides no curve. The figure grows to make room."""
     handles, labels = zip(*entries, strict=True)
-    n_columns = max(int(figure.get_figwidth() / (0.55 + 0.072 * max(map(len, labels)))), 1)
+    # Two columns at most in half a page, so that figures side by side come out equally tall.
+    width = figure.get_figwidth()
+    n_columns = int(np.clip(width / (0.55 + 0.072 * max(map(len, labels))), 1, round(2 * width / HALF)))
     figure.legend(handles, labels, loc="outside lower center", ncols=n_columns, frameon=False, fontsize=FONT - 0.5)
-    figure.set_figheight(figure.get_figheight() + 0.19 * -(-len(labels) // n_columns))
+    n_rows = -(-len(labels) // n_columns)
+    figure.set_figheight(figure.get_figheight() + 0.19 * n_rows)
 
 
 def _rows(names: Sequence[str], x: str, width: float) -> tuple[Figure, Axes]:

@@ -9,7 +9,18 @@ import pandas as pd
 from bctk.evaluation.bootstrap import RESAMPLES
 from bctk.evaluation.results import Results, RunRecord
 from bctk.report.page import Part, Table
-from bctk.report.wording import count, headline_of, in_sentence, listed, outcome_of
+from bctk.report.wording import (
+    count,
+    headline_of,
+    in_sentence,
+    listed,
+    modalities_of,
+    outcome_of,
+    rule_of,
+    size_of,
+    sources_of,
+    time_of,
+)
 from bctk.store.manifest import Origin
 
 
@@ -45,21 +56,23 @@ def _data(results: Results) -> Iterator[str]:
     record, counts = results.record, results.target.counts
     if record.simulated:
         yield "All data were simulated."
-    where = f" that met the condition {record.where}" if record.where else ""
-    yield f"Of {count(record.cohort[0].patients, 'patient')}, we analysed {counts.sum():,}{where}."
+    where = f", who met the condition {record.where}" if record.where else ""
+    if record.cohort[0].patients > counts.sum():
+        yield f"Of {count(record.cohort[0].patients, 'patient')}, we analysed {counts.sum():,}{where}."
+    else:
+        yield f"We analysed {count(counts.sum(), 'patient')}{where}."
     if record.task == "survival":
         event = outcome_of(record, record.classes[1])
         yield f"The outcome was the time ({record.duration}) to {event}, which {count(counts[1], 'patient')} reached."
     else:
         sizes = [f"{name}, n = {size:,}" for name, size in zip(record.classes, counts, strict=True)]
         yield f"The outcome was {record.target} ({'; '.join(sizes)})."
-    if record.as_of:
-        yield f"Predictors were limited to what was known as of {record.as_of}."
+    yield from record.notes
+    yield time_of(record)
     inputs = [
-        f"{view.label.partition('@')[0]} ({view.modality}; {count(view.n_features, 'feature')}, "
-        f"{count(view.n_patients, 'patient')})"
-        for view in record.views
-        if not view.origin.recipe
+        f"{view.label.partition('@')[0]} ({', '.join(modalities_of(view, results))}; {size_of(view)} of "
+        + f"{count(view.n_patients, 'patient')})"
+        for view in sources_of(record)
     ]
     yield f"The inputs were {listed(inputs)}."
     yield from dict.fromkeys(origin.method for _, origin in _steps(record)[:-1])
@@ -71,10 +84,8 @@ def _model(record: RunRecord) -> Iterator[str]:
         yield f"Its settings were chosen on inner folds, from {count(record.tuning_trials, 'trial')} of Optuna."
     if record.calibration != "none":
         yield f"Probabilities were calibrated on inner folds by {record.calibration} regression."
-    if record.threshold_rule:
-        yield f"The decision threshold was chosen on training patients: {record.threshold_rule.rstrip('.')}."
-    elif record.task == "classes":
-        yield "Each patient was assigned to the class with the highest probability."
+    if record.task == "classes":
+        yield rule_of(record)
     yield f"Performance was estimated by {record.scheme_text} (seed {record.seed})."
     learned = [view.origin.plugin for view in record.views if view.origin.recipe]
     included = f", including {listed(list(dict.fromkeys(learned)))}," if learned else ""

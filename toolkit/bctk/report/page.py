@@ -90,7 +90,9 @@ def write_page(path: Path, title: str, parts: Sequence[Part], *, files: bool = T
         if files:
             write_table(data, path.parent / (file := free_file("tables", item.title, "csv")))
         whole = data if item.shown is None else item.shown
-        top = whole.iloc[: item.most_rows, :_MOST_COLUMNS] if files else whole
+        # A table a little over the cap is better whole.
+        n_rows = item.most_rows if len(whole) > 1.5 * item.most_rows else len(whole)
+        top = whole.iloc[:n_rows, :_MOST_COLUMNS] if files else whole
         sizes = zip(top.shape, (len(data), whole.shape[1]), ("rows", "columns"), strict=True)
         cut = " and ".join(f"{kept} of {size:,} {unit}" for kept, size, unit in sizes if kept < size)
         return {

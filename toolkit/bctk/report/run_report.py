@@ -26,7 +26,7 @@ def write_run(results: Results, folder: Path) -> dict[str, Any]:
     held_out = HeldOut.of(results.predictions, record.classes)
     features = list(feature_parts(results))
     parts = [
-        summary_part(record, metrics),
+        summary_part(results, metrics),
         cohort_part(results),
         *([survival_part(record, held_out, metrics)] if held_out.survival else class_parts(record, held_out, metrics)),
         *scrutiny_parts(results, metrics),

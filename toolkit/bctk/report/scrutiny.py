@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
+from bctk.arrays import Floats
 from bctk.evaluation.bootstrap import Estimate
 from bctk.evaluation.results import Results, RunRecord
 from bctk.report.drawing import BLUE, FULL, GREY, RED, add_legend, bars, forest, new_axes
@@ -20,6 +22,7 @@ from bctk.report.wording import (
     outcome_of,
     p_equals,
     p_text,
+    percent,
     with_interval,
 )
 
@@ -68,11 +71,12 @@ def _subgroups(record: RunRecord, metrics: Mapping[str, Any]) -> Part:
         "when what defines it also predicts the outcome."
     )
     figure = forest(list(groups), [estimate_of(summary, key) for summary in groups.values()], name, 0.5)
+    note = "The dashed line is chance. There is no score with only one outcome, and no interval with a class of one."
     return Part(
         "Subgroups",
         [text],
-        [Picture("Subgroups", figure, "The dashed line is chance. A subgroup with only one outcome has no score.")],
-        [Table("Subgroups", pd.DataFrame(data), shown=pd.DataFrame(shown), most_rows=len(data))],
+        [Picture("Subgroups", figure, note)],
+        [Table("Scores by subgroup", pd.DataFrame(data), shown=pd.DataFrame(shown), most_rows=len(data))],
     )
 
 
@@ -122,6 +126,8 @@ def _importance(results: Results) -> Part:
         if unit == "feature" and table["view"].nunique() > 1:
             names = top["view"].astype(str) + ": " + names
         figure = bars(names.tolist(), top["importance"].to_numpy(), axis, top["spread"].to_numpy(dtype=float))
+        if shap:
+            figure.axes[0].set_xlim(left=0)
         cut = f"The top {len(top)} of {len(table):,}. " if len(top) < len(table) else ""
         pictures.append(Picture(f"Importance by {unit}", figure, f"{cut}Whiskers are one SD over the folds."))
     return Part("What the model relies on", [text], pictures, tables)
@@ -154,7 +160,7 @@ def _ablation(record: RunRecord, metrics: Mapping[str, Any]) -> Part:
         "What each modality adds",
         [text],
         [Picture("Modality ablation", figure, "Paired 95% intervals.")],
-        [Table("Modality ablation", pd.DataFrame(data), shown=pd.DataFrame(shown))],
+        [Table("Scores without each modality", pd.DataFrame(data), shown=pd.DataFrame(shown))],
     )
 
 
@@ -165,7 +171,7 @@ def _refitting(results: Results) -> Part:
             "Method": view.origin.plugin,
             "Inputs": ", ".join(recipe.inputs),
             "Target": recipe.target or "none",
-            "Fits": view.n_refits,
+            "Refits": view.n_refits,
         }
         for view in results.record.views
         if (recipe := view.origin.recipe)
@@ -183,10 +189,22 @@ def _refitting(results: Results) -> Part:
             f"of the folds, and {(shares > 1 - 1e-9).sum():,} in all."
         )
         if len(chosen):
-            title = f"Features chosen by {view}"
-            figure = bars(chosen["feature"].tolist()[:_MOST_BARS], 100 * shares[:_MOST_BARS], "Folds that chose it (%)")
-            figure.axes[0].set_xlim(0, 100)
+            title, few = f"Features chosen by {view}", len(chosen) <= _MOST_BARS
             note = "Folds share most of their patients, so even a chance association is often chosen again."
-            pictures.append(Picture(title, figure, note))
-            tables.append(Table(title, chosen, most_rows=0))
+            pictures.append(Picture(title, _chosen_figure(chosen["feature"].tolist(), shares), note))
+            shown = pd.DataFrame({"Feature": chosen["feature"], "Folds that chose it": chosen["share"].map(percent)})
+            tables.append(Table(title, chosen, shown=shown, most_rows=0 if few else 10))
     return Part("Refitted in every fold", paragraphs, pictures, tables)
+
+
+def _chosen_figure(features: list[str], shares: Floats) -> Figure:
+    """A bar for each feature; or, of many, how many were chosen how often."""
+    if len(features) <= _MOST_BARS:
+        figure = bars(features, 100 * shares, "Folds that chose it (%)")
+        figure.axes[0].set_xlim(0, 100)
+        return figure
+    figure, axes = new_axes("Folds that chose it, at least (%)", "Features", FULL, 2.6)
+    levels, sizes = np.unique(shares, return_counts=True)
+    axes.stairs(sizes[::-1].cumsum()[::-1], 100 * np.append(0, levels), fill=True, color=BLUE, alpha=0.7)
+    axes.set_xlim(0, 100)
+    return figure

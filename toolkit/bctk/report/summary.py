@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bctk.evaluation.results import RunRecord
+from bctk.evaluation.results import Results, RunRecord
 from bctk.report.page import Part
 from bctk.report.wording import (
     count,
@@ -14,11 +14,13 @@ from bctk.report.wording import (
     headline_of,
     in_sentence,
     listed,
+    modalities_of,
     number,
     outcome_of,
     p_equals,
     percent,
     shortened,
+    sources_of,
     span,
 )
 
@@ -27,10 +29,11 @@ _SUSPECT = 0.97
 _MUCH_MISSING = 0.5
 
 
-def summary_part(record: RunRecord, metrics: Mapping[str, Any]) -> Part:
+def summary_part(results: Results, metrics: Mapping[str, Any]) -> Part:
+    record = results.record
     found = [*_ranking(record, metrics), *(_risks if record.task == "survival" else _calls)(record, metrics)]
     limits = " ".join(_limits(record, metrics))
-    return Part("Summary", [_question(record, metrics), " ".join(found), limits, *record.notes])
+    return Part("Summary", [_question(results, metrics), " ".join(found), limits, *record.notes])
 
 
 def cards(record: RunRecord, metrics: Mapping[str, Any]) -> list[tuple[str, str, str]]:
@@ -59,8 +62,9 @@ def cards(record: RunRecord, metrics: Mapping[str, Any]) -> list[tuple[str, str,
     return [*shown, ("Patients scored", f"{metrics['n_patients']:,}", remark)]
 
 
-def _question(record: RunRecord, metrics: Mapping[str, Any]) -> str:
-    modalities = listed(sorted({view.modality for view in record.views}))
+def _question(results: Results, metrics: Mapping[str, Any]) -> str:
+    record = results.record
+    modalities = listed(sorted({name for view in sources_of(record) for name in modalities_of(view, results)}))
     aim = "the risk over time of" if record.task == "survival" else ""
     return " ".join(
         f"A model ({record.modeller.plugin}) was trained to predict {aim} {record.target} from {modalities} data, in "
@@ -76,14 +80,12 @@ def _ranking(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
         yield f"The held-out patients do not differ in outcome, so there is no {in_sentence(name)}."
         return
     if record.task == "survival":
-        pair = "Of two patients, it gave the higher risk to the one whose event came first"
+        pair = "Given two patients, the model ranked the one whose event came first as the higher risk"
     elif len(record.classes) == 2:
-        pair = (
-            f"Of a patient with {outcome_of(record, record.classes[1])} and one without, it gave the higher "
-            "probability to the first"
-        )
+        event = outcome_of(record, record.classes[1])
+        pair = f"Given a patient with {event} and one without, the model told which was which"
     else:
-        pair = "Of a patient in a given class and one outside it, it gave that class's higher probability to the first"
+        pair = "Given a patient in a class and one outside it, the model told which was which"
     yield f"{pair} {round(100 * estimate.value)} times in 100; chance would give 50."
     if np.isnan(estimate.low):
         yield "There are too few patients to tell whether that is more than luck."
@@ -94,12 +96,14 @@ def _ranking(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
     else:
         yield f"The 95% interval, {span(estimate, 2)}, includes chance: this run does not show that the model works."
     if "permutation" in metrics:
-        yield f"Against shuffled outcomes, {p_equals(metrics['permutation']['p'])}."
+        p, n_shuffles = metrics["permutation"]["p"], len(metrics["permutation"]["scores"])
+        as_good = round(p * (n_shuffles + 1)) - 1
+        yield f"Of {count(n_shuffles, 'rerun')} on shuffled outcomes, {as_good or 'none'} did as well ({p_equals(p)})."
 
 
 def _calls(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
     yield (
-        f"It called {percent(metrics['accuracy'])} of patients correctly, where always naming the commonest class "
+        f"It put {percent(metrics['accuracy'])} of patients in the right class, where always naming the commonest "
         f"gives {percent(metrics['baseline']['accuracy'])}."
     )
     sensitivities = {name: one["sensitivity"] for name, one in metrics["per_class"].items() if one["n_patients"]}
@@ -136,7 +140,7 @@ def _limits(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
             f"The user vouched for {listed(record.affirmed)}, although by itself each predicts the outcome almost "
             "perfectly."
         )
-    if thin := [view.label for view in record.views if view.n_patients < _MUCH_MISSING * metrics["n_cohort"]]:
+    if thin := [view.label for view in sources_of(record) if view.n_patients < _MUCH_MISSING * metrics["n_cohort"]]:
         yield f"Fewer than half of the patients have values in {listed(thin)}."
     yield (
         "The training and test patients come from one cohort, so the model may do worse elsewhere. This is research "

@@ -15,7 +15,7 @@ from bctk.report.drawing import BLUE, FONT, GREY, RED, add_legend, new_axes
 from bctk.report.page import Part, Picture, Table
 from bctk.report.wording import estimate_of, number, p_equals, shortened, with_interval
 
-_GROUP_COLOURS = {"Low": BLUE, "Middle": "#b07a00", "High": RED}
+_GROUP_COLOURS = {"Low": BLUE, "Middle": "#5b6570", "High": RED}
 
 
 def survival_part(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]) -> Part:
@@ -31,7 +31,7 @@ def survival_part(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, An
         pictures.append(Picture("AUC over time", _auc_figure(metrics, time_name), note))
     return Part(
         "Performance",
-        ["Every figure comes from patients whom the model had not seen. Brackets hold 95% intervals."],
+        ["Every result comes from patients whom the model had not seen. Brackets hold 95% intervals."],
         pictures,
         [_metrics_table(metrics), _groups_table(metrics)],
     )

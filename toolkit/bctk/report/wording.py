@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bctk.evaluation.bootstrap import Estimate
-from bctk.evaluation.results import RunRecord
+from bctk.evaluation.results import Results, RunRecord, ViewUse
 
 MISSING = "–"
-_LONG = 24  # Longer text may break anywhere, so that it cannot push a table off the page.
+_PAGE_LETTERS = 130  # A word longer than its column's share of these may break, so that the table fits the page.
 _NUMBER_LIKE = re.compile(r"[-+−–<≥\d\s.,%()±eto]*")
 
 
@@ -37,7 +37,44 @@ def outcome_of(record: RunRecord, name: str) -> str:
     """A class as words: `1` or `True` says nothing without its target."""
     if name.lower() in ("true", "false"):
         return record.target if name.lower() == "true" else f"not ({record.target})"
-    return f"{record.target} = {name}" if name.lower() in ("yes", "no") or not name[:1].isalpha() else name
+    bare = name.lower() in ("yes", "no", "positive", "negative") or not any(map(str.isalpha, name))
+    return f"{record.target} = {name}" if bare else name
+
+
+def sources_of(record: RunRecord) -> list[ViewUse]:
+    """The views that predictors start from: neither learned, nor read only for an outcome or a filter."""
+    return [
+        view
+        for view in record.views
+        if not view.origin.recipe and (view.direct or view.n_features or view.kind == "images")
+    ]
+
+
+def modalities_of(view: ViewUse, results: Results) -> list[str]:
+    """Those of the view's columns in the model: a clinical table often holds pathology too."""
+    blocks = [block for block in results.features.blocks if block.view in (view.label, view.label.partition("@")[0])]
+    return sorted({modality for block in blocks for modality in block.modalities} or {view.modality})
+
+
+def rule_of(record: RunRecord) -> str:
+    """How probabilities became classes, as a sentence."""
+    if not record.threshold_rule:
+        return "Each patient was assigned to the class with the highest probability."
+    name, _, level = record.threshold_rule.partition("=")
+    aims = {"youden": "maximise sensitivity plus specificity (Youden's index)", "f1": "maximise the F1 score"}
+    aim = f"reach a {name} of {level}" if level else aims.get(name, f"meet the rule {name}")
+    return f"The decision threshold was chosen within each training set, to {aim}."
+
+
+def time_of(record: RunRecord) -> str:
+    """When the predictors were read, as a sentence; empty if no time was named."""
+    if record.as_of == "latest":
+        return "Each patient's latest values were used, whenever they were recorded."
+    return f"Predictors were limited to what was known as of {record.as_of}." if record.as_of else ""
+
+
+def size_of(view: ViewUse) -> str:
+    return "images" if view.kind == "images" else count(view.n_features, "feature")
 
 
 def estimate_of(summary: Mapping[str, Any], metric: str) -> Estimate:
@@ -122,10 +159,10 @@ class ShownColumn(NamedTuple):
 
 def cells(table: pd.DataFrame) -> list[ShownColumn]:
     """A table's columns as text. Numbers go to the right."""
-    columns = []
+    columns, longest = [], max(_PAGE_LETTERS // max(table.shape[1], 1), 16)
     for name, values in table.items():
         texts = [number(value) for value in values]
         numeric = all(_NUMBER_LIKE.fullmatch(text) for text in texts) and any(map(str.isdigit, "".join(texts)))
-        long = any(len(word) > _LONG for text in [str(name), *texts] for word in text.split())
+        long = any(len(word) > longest for text in [str(name), *texts] for word in text.split())
         columns.append(ShownColumn(str(name), texts, f"{'number' if numeric else ''} {'long' if long else ''}".strip()))
     return columns
