@@ -13,9 +13,15 @@ from bctk.errors import BctError
 from bctk.plugin import Runtime, Target, Training
 from bctk.plugin.state import load_state, save_state
 from bctk_plugins.cnn import Cnn, backbone
+from tests.image_models.backbones import tiny_backbone
 from tests.image_models.lesions import cohort, patch, patch_features
 
 CPU = Runtime("cpu")
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return tiny_backbone(tmp_path_factory.mktemp("weights"))
 
 
 def held_out_auc(plugin, features, target, n_trained):
@@ -44,6 +50,14 @@ def test_frozen_embedding_is_timms_output_for_each_key_slice(tiny):
     np.testing.assert_allclose(block.values[0], timm_features(network, volume[0, 2]), atol=1e-4)
     assert (block.kind, block.owners.tolist()) == ("embedding", [1, 1])
     assert plugin.transform(state, patch_features([], [], 2)).values.shape == (0, len(block.names))
+
+
+def test_plain_slices_from_another_extractor_are_read_at_their_middle(tiny):
+    slices = np.random.default_rng(0).integers(256, size=(3, 20, 20), dtype=np.uint8)
+    plugin, features = Cnn(CPU, **tiny), patch_features([slices, slices[1], slices[0]])
+    stack, middle, first = plugin.transform(plugin.fit(Training.of(features)), features).values
+    assert (stack == middle).all()
+    assert (stack != first).any()
 
 
 def test_default_weights_are_imagenet_efficientnet_b0():

@@ -109,8 +109,8 @@ def test_unusable_input_is_named():
         ResCnn().fit(Training.of(Features.from_frame(pd.DataFrame({"age": range(6)})), target))
     with pytest.raises(BctError, match="two classes"):
         ResCnn().fit(replace(Training.of(features, target), rows=np.array([0, 2])))
-    with pytest.raises(BctError, match=r"shape \(8, 8\)"):
-        ResCnn().fit(Training.of(patch_features([np.zeros((8, 8))] * 6), target))
+    with pytest.raises(BctError, match="int16"):
+        ResCnn().fit(Training.of(patch_features([np.zeros((8, 8), np.int16)] * 6), target))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

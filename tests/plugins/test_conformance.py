@@ -6,10 +6,13 @@ import pytest
 from bctk.plugin import CaseExtractor, LearnedExtractor, Modeller, check
 from bctk.plugin.conformance import ConformanceError
 from bctk.plugin.lookup import installed
+from tests.image_models.backbones import tiny_backbone
 
 BUILT_INS = [name for name, entry in installed().entries.items() if entry.package == "bctk"]
 # Options that are required, or that only make the check quicker.
 OPTIONS = {
+    "cnn": {"steps": 20, "views": 1},
+    "rescnn": {"epochs": 1},
     "forest": {"trees": 10},
     "mmrfe": {"models": "logistic,gbdt"},
     "ensemble": {"members": "logistic,rgcn", "settings": "rgcn.networks=1, rgcn.epochs=2"},
@@ -18,8 +21,9 @@ KINDS = {"variant-ae": ["mutations"], "wilcoxon-cox": ["expression"]}
 
 
 @pytest.mark.parametrize("name", BUILT_INS)
-def test_built_in_conforms(name):
-    plugin = installed().entries[name].load()(**OPTIONS.get(name, {}))
+def test_built_in_conforms(name, tmp_path):
+    offline = tiny_backbone(tmp_path) if name == "cnn" else {}
+    plugin = installed().entries[name].load()(**OPTIONS.get(name, {}), **offline)
     check(plugin, kinds=KINDS.get(name))
     assert plugin.__doc__
     assert all(field.description for field in plugin.options_model().model_fields.values())

@@ -74,7 +74,7 @@ class Lesions:
             self.voxels[row] = resampled.view(depth, SIDE, SIDE)
             self.centres[row] = (2 * key_slice(patch) + 1) / patch.shape[1] - 1
             spans = [np.ptp(indices) + 1 for indices in np.nonzero(patch[1].any(axis=0)) if len(indices)]
-            self.widths[row] = max(spans, default=patch.shape[-1]) / patch.shape[-1]
+            self.widths[row] = max(spans, default=max(patch.shape[2:])) / max(patch.shape[2:])
         self.depths = torch.tensor([-_PLANE_GAP, 0, _PLANE_GAP], device=device)
 
     def place(self, rows: Ints, matrices: Floats) -> Tensor:

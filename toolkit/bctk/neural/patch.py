@@ -22,14 +22,23 @@ def patch_block(features: Features, plugin: str) -> tuple[Block, list[Array]]:
             "then give --features patches."
         )
     block = features.blocks[0]
-    patches = list(block.arrays or ())
-    for patch in patches:
-        if patch.ndim != 4 or len(patch) != 2:
-            raise BctError(
-                f"{plugin} needs arrays of 2 × slices × height × width, as `bct extract patches` makes; "
-                f"{block.view} has one of shape {patch.shape}."
-            )
-    return block, patches
+    return block, [_as_patch(array, block.view) for array in block.arrays or ()]
+
+
+def _as_patch(array: Array, view: str) -> Array:
+    """Another extractor's plain image, or stack of slices, is all lesion, with the key slice in the middle."""
+    usable = array.dtype == np.uint8 or array.dtype.kind == "f"
+    if usable and array.ndim == 4 and len(array) == 2:
+        return array
+    if not usable or array.ndim not in (2, 3):
+        raise BctError(
+            f"{view} holds an array of {array.dtype} with shape {array.shape}. Image models take slices × height × "
+            "width, as uint8 or as z-scores. Use `bct extract patches`."
+        )
+    slices = array.reshape(-1, *array.shape[-2:])
+    patch = np.stack([slices, np.ones_like(slices)])
+    patch[1, len(slices) // 2] = KEY
+    return patch
 
 
 def key_slice(patch: Array) -> int:
