@@ -56,13 +56,13 @@ def far_rows(block: Block, trained: State) -> Bools:
     wild = (beyond > 10).sum(axis=1) > (0 if len(names) < _MANY_COLUMNS else 0.1 * known.sum(axis=1))
     rows = wild | ((beyond > 0.5).sum(axis=1) > np.maximum(0.5 * known.sum(axis=1), 2))
     columns = (beyond > 1).sum(axis=0) > 0.5 * known.sum(axis=0)
-    if len(values) >= _FEWEST_FOR_A_COHORT and len(names) >= _MANY_COLUMNS:
-        own = summarise_inputs(block)
+    if (~rows).sum() >= _FEWEST_FOR_A_COHORT and len(names) >= _MANY_COLUMNS:
+        own = summarise_inputs(replace(block, values=block.values[~rows]))
         ratio = own["sd"][scaled] / sd
         columns |= (np.abs(own["mean"][scaled] - mean) > 3 * sd) | (ratio > 3) | (ratio < 1 / 5)
         shifted = columns.sum() > 0.4 * known.any(axis=0).sum()
     else:
-        shifted = len(values) >= _FEWEST_FOR_A_COHORT and columns.any()
+        shifted = len(values) >= _FEWEST_FOR_A_COHORT and len(names) < _MANY_COLUMNS and columns.any()
     if shifted or rows.mean() > 0.5:
         worst = np.argsort(-np.nan_to_num(beyond, nan=-1).mean(axis=0))[: min(3, max(1, int(columns.sum())))]
         examples = (f"{names[c]} is {_span(values[:, c])}, was {low[c]:.3g} to {high[c]:.3g}" for c in worst)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -68,6 +69,8 @@ class CaseExtraction:
                 else:
                     result = cache.put(contents[index], result)
                 results[index] = result
+                # Publishing needs Feast, which takes seconds to import: do that while the workers are busy.
+                import_module("bctk.store.registry")
 
         ordered = [(cases[index], results[index]) for index in range(len(cases))]
         done = [(case, result) for case, result in ordered if isinstance(result, CaseResult)]

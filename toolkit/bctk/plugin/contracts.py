@@ -4,10 +4,11 @@ import csv
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from bctk.arrays import Array, Floats
 from bctk.errors import BctError, suggest
@@ -58,6 +59,14 @@ class Options(BaseModel):
             return given
         lists = {name for name, field in cls.model_fields.items() if _is_list(field.annotation)}
         return {name: split_list(value) if name in lists else value for name, value in given.items()}
+
+    @field_validator("*")
+    @classmethod
+    def _anchor_paths(cls, value: Any) -> Any:
+        """Workers may run in another folder."""
+        if isinstance(value, tuple) and any(isinstance(item, Path) for item in value):
+            return tuple(map(cls._anchor_paths, value))
+        return value.absolute() if isinstance(value, Path) else value
 
 
 def _is_list(annotation: Any) -> bool:

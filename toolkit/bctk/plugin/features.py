@@ -62,22 +62,23 @@ class Block:
 
     def per_patient(self, n_patients: int) -> Floats:
         """One row per patient: the mean over her lesions (the commonest level), or NaN without a row."""
-        present, starts = np.unique(self.owners, return_index=True)
-        if len(present) == len(self.owners) == n_patients:
+        counts = np.bincount(self.owners, minlength=n_patients)
+        if (counts == 1).all():
             return self.values
-        pooled = np.full((n_patients, len(self.names)), np.nan, dtype=self.values.dtype)
-        if len(present) == len(self.owners):
-            pooled[present] = self.values
-            return pooled
-        known = ~np.isnan(self.values)
-        with np.errstate(invalid="ignore"):
-            totals = np.add.reduceat(np.where(known, self.values, 0), starts)
-            pooled[present] = totals / np.add.reduceat(known, starts, dtype=np.int64)
-        for name, levels in self.levels.items():
-            column = self.names.index(name)
-            if levels:
-                votes = np.add.reduceat(self.values[:, [column]] == range(len(levels)), starts, dtype=np.int64)
-                pooled[present, column] = np.where(votes.any(axis=1), votes.argmax(axis=1), np.nan)
+        if not counts.any():
+            return np.full((n_patients, len(self.names)), np.nan, dtype=self.values.dtype)
+        starts = np.cumsum(counts) - counts
+        pooled = self.values.take(starts, axis=0, mode="clip")
+        pooled[counts == 0] = np.nan
+        categorical = [self.names.index(name) for name, levels in self.levels.items() if levels]
+        for count in np.unique(counts[counts > 1]):
+            patients = np.flatnonzero(counts == count)
+            lesions = self.values[starts[patients, None] + np.arange(count)]
+            with np.errstate(invalid="ignore"):
+                pooled[patients] = np.nansum(lesions, axis=1) / (~np.isnan(lesions)).sum(axis=1)
+            for column in categorical:
+                votes = (lesions[:, :, [column]] == np.arange(len(self.levels[self.names[column]]))).sum(axis=1)
+                pooled[patients, column] = np.where(votes.any(axis=1), votes.argmax(axis=1), np.nan)
         return pooled
 
 
