@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ from bctk.readers.cases import open_lesion, read_cases
 from bctk.readers.dicom import headers
 from bctk.readers.images import read_series, write_volume
 from benchmarks.timing import Row, best_time, public_data, ratio_row
-from tests.images.build import ORIGIN, SPACING, slices, write
+from tests.images.build import ORIGIN, SPACING, slices, unpack_exams, write
 
 _PEAK_MEMORY = """
 import resource, sys
@@ -37,9 +36,7 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if data := public_data():
-            for archive in (data / "mri").glob("*.tar.xz"):
-                with tarfile.open(archive) as packed:
-                    packed.extractall(folder, filter="data")
+            unpack_exams(data, folder)
             yield _dicom_row("UCSF-BR-06, 256×256×60 × 3", [folder / "UCSF-BR-06/image_dce_3dfgre_orig"])
             yield _dicom_row("Duke 153, 448×448×28 × 5", sorted(folder.glob("Breast_MRI_153/*/*dyn*")))
         yield from _large_exam(folder)

@@ -33,7 +33,7 @@ class LineGrow(Segmenter):
         length = float(np.linalg.norm((ends[1] - ends[0]) * spacing))
         # The slice is across the axis on which the line does not move: the thickest, if there are two.
         across = int(np.lexsort((-spacing, np.array(grid.array.shape) > 1, np.ptp(ends, axis=0)))[0])
-        region = _around(ends.mean(axis=0), options.max_growth * length / 2 / spacing + 1)
+        region = _around(ends.mean(axis=0), options.max_growth * length / spacing)
         signal = options.signal(lesion, region)
 
         points = lesion.line_points - [part.start for part in region]

@@ -1,5 +1,7 @@
 """Small images, masks and DICOM exams with known contents."""
 
+import tarfile
+
 import numpy as np
 import pandas as pd
 import pydicom
@@ -40,6 +42,18 @@ def save(image, path):
 def lesion_of(**cells):
     (case,) = read_cases(pd.DataFrame([{"patient_id": "p", **cells}])).cases
     return open_lesion(case)
+
+
+def dice(a, b):
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def unpack_exams(data, folder):
+    """The two real DCE exams of the public data."""
+    for archive in (data / "mri").glob("*.tar.xz"):
+        with tarfile.open(archive) as packed:
+            packed.extractall(folder, filter="data")
+    return folder
 
 
 def dataset(**tags):

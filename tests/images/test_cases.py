@@ -110,7 +110,9 @@ def test_a_detached_voxel_file_is_among_the_cases_files(tmp_path, name, voxel_fi
 
 def test_t10_is_seconds_from_a_value_or_a_map(tmp_path):
     image = save(voxels(), tmp_path / "a.nii")
-    assert [lesion_of(image=image, t10=cell).t10_s for cell in ("1.4", "1400", "1,4 s")] == pytest.approx([1.4] * 3)
+    assert [lesion_of(image=image, t10=cell).t10_s for cell in ("1.4", "1400", "1,4 s", "1.4E+00")] == pytest.approx(
+        [1.4] * 4
+    )
     assert lesion_of(image=image, t10=image).t10_s.array == pytest.approx(voxels() / 1000)
 
 

@@ -95,6 +95,22 @@ def test_several_scans_before_contrast(tmp_path):
     np.testing.assert_array_equal(lesion_of(image=tmp_path).image().array, PHASES[2])
 
 
+@pytest.mark.parametrize(
+    ("kept", "other"),
+    [
+        ({"SeriesDescription": "WATER: Vibrant"}, {"SeriesDescription": "FAT: Vibrant"}),
+        ({"SeriesDescription": "WATER: Vibrant"}, {"SeriesDescription": "InPhase: Vibrant"}),
+        ({"ImageType": ["DERIVED", "PRIMARY", "WATER"]}, {"ImageType": ["ORIGINAL", "PRIMARY", "IN_PHASE"]}),
+        ({"SeriesDescription": "visit T2 dyn FA 10"}, {"ImageType": ["DERIVED", "PRIMARY", "M", "MOCO"]}),
+    ],
+)
+def test_other_reconstructions_of_a_phase_are_not_further_phases(tmp_path, kept, other):
+    for n, options in enumerate([["FS"], ["FS", "MP_GEMS"], ["FS", "MP_GEMS"]]):
+        shared = {"AcquisitionTime": CLOCKS[n], "ScanOptions": options}
+        write(slices(voxels(9), n, **shared | other) + slices(PHASES[n], 10 + n, **shared | kept), tmp_path)
+    assert_phases(read_series(tmp_path))
+
+
 def test_each_slice_has_its_own_rescaling_and_type(tmp_path):
     files, expected = slices(voxels()), voxels().astype(float)
     files[1].RescaleSlope, files[1].RescaleIntercept = 0.25, -300

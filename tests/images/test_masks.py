@@ -151,6 +151,11 @@ def test_unnamed_layers_are_not_merged_unasked(masked):
     np.testing.assert_array_equal(masked(layers, label="0:1").mask.array, blob())
 
 
+@pytest.mark.parametrize("other", [blob(), 0 * blob()])
+def test_a_4d_mask_with_one_drawing(masked, other):
+    np.testing.assert_array_equal(masked(sitk.JoinSeries([itk(other), itk(blob())]), label=1).mask.array, blob())
+
+
 def test_an_empty_mask_says_so(masked):
     with pytest.raises(BctError, match="is empty"):
         _ = masked(blob() * 0).mask

@@ -7,13 +7,9 @@ import bctk
 from bctk.cli.segment import segment
 from bctk.plugin import Lesion, Segmenter, Series, Volume, create
 from bctk.readers.cases import open_lesion, read_cases
-from tests.images.build import ORIGIN, SPACING, enhancing_ball, save, slices, write
+from tests.images.build import ORIGIN, SPACING, dice, enhancing_ball, save, slices, unpack_exams, write
 
 BOX, LINE = (12, 8, 3, 40, 32, 15), (15, 20, 9, 37, 20, 9)
-
-
-def dice(a, b):
-    return 2 * (a & b).sum() / (a.sum() + b.sum())
 
 
 def grow(name, arrays, box=BOX, line=LINE, **options):
@@ -107,7 +103,8 @@ def test_the_command_writes_masks_a_sheet_and_overlays(repo, tmp_path):
     assert not (tmp_path / "none").exists()
 
 
-def test_both_real_exams_from_dicom_to_features(repo, data, exams):
+def test_both_real_exams_from_dicom_to_features(repo, data, tmp_path):
+    exams = unpack_exams(data, tmp_path / "exams")
     sheet = bctk.scan(exams, boxes=data / "duke/Annotation_Boxes.xlsx", jobs=1)
     assert [(one["series"], one["phases"]) for one in sheet.attrs["exams"]] == [("2 4 7 12 17", 5), ("2", 3)]
     assert sheet["box"][0] == "89 46 5 123 81 22"

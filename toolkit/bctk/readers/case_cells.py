@@ -24,7 +24,7 @@ def parse_row(cells: Mapping[str, str], folder: Path) -> dict[str, Any]:
         raise BctError("The `image` cell is blank. Fill it in, or remove the row.")
     fields: dict[str, Any] = {key: parse_numbers(key, cells[key]) for key in _LISTS if key in cells}
     files = [column for column in cells if column.startswith(("image", "mask"))]
-    if "t10" in cells and re.fullmatch(r"[-+\d.,]+ ?(m?s)?", cells["t10"]):
+    if "t10" in cells and re.fullmatch(r"[-+\d.,]+([eE][-+]?\d+)? ?(m?s)?", cells["t10"]):
         (fields["t10"],) = parse_numbers("t10", cells["t10"])
     elif "t10" in cells:
         files.append("t10")

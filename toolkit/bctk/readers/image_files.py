@@ -20,6 +20,7 @@ from bctk.readers.phase import Phase, empty_grid, luminance
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".img")
+_PIECE_BYTES = 1 << 18
 _NIFTI_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 
 
@@ -94,7 +95,10 @@ def _nifti_reader(path: Path, grid: Volume, count: int) -> Callable[[int], Array
         array = np.empty(grid.array.shape, order + _NIFTI_TYPES[code])
         with reading(path):
             stream.seek(max(int(offset), 352) + index * array.nbytes)
-            if stream.readinto(array.reshape(-1).view(np.uint8)) != array.nbytes:
+            # In pieces, because unpacking goes through a buffer as large as the request.
+            content = array.reshape(-1).view(np.uint8)
+            pieces = (content[start : start + _PIECE_BYTES] for start in range(0, array.nbytes, _PIECE_BYTES))
+            if sum(map(stream.readinto, pieces)) != array.nbytes:
                 raise EOFError("it ends before its last voxel")
             if index == count - 1:
                 stream.read(1)  # Reaching the end verifies gzip's checksum.

@@ -56,23 +56,28 @@ def list_structures(sources: Sequence[Source], merged: bool = False) -> list[Str
 
 def label_structures(layers: Sequence[Phase], merged: bool) -> list[Structure]:
     """The non-zero values of a label image. In a file of several volumes, unnamed ones are `volume:value`."""
-    found = []
+    distinct: dict[object, tuple[int, Phase, Region, Array]] = {}
     for number, layer in enumerate(layers):
         array = layer.read()
-        if array.dtype.kind == "f":
-            array = np.where(np.isfinite(array), array, 0) if not np.isfinite(array.sum()) else array
-        # Counting is several times faster than `any` on numbers, and leaves only a few slices to search.
-        filled = [index for index, plane in enumerate(array) if np.count_nonzero(plane)]
-        if not filled:
+        # A search of the bytes is the fastest, and leaves only a few slices to look at as numbers.
+        filled = np.flatnonzero(np.ascontiguousarray(array).reshape(len(array), -1).view(np.uint8).max(axis=1))
+        start, stop = (int(filled[0]), int(filled[-1]) + 1) if filled.size else (0, 0)
+        slab = array[start:stop]
+        marked = (slab != 0) & np.isfinite(slab) if slab.dtype.kind == "f" else slab != 0
+        if not marked.any():
             continue
-        slab = slice(filled[0], filled[-1] + 1)
-        region = (slab, *bounding_region(array[slab])[1:])
-        crop = array[region].copy()
+        z, y, x = bounding_region(marked)
+        region = (slice(start + z.start, start + z.stop), y, x)
+        crop = np.where(marked[z, y, x], array[region], 0)
+        # A mask drawn on a 4D image is often saved once for each phase.
+        distinct.setdefault((str(region), crop.tobytes(), str(layer.label_names)), (number, layer, region, crop))
+    found = []
+    for number, layer, region, crop in distinct.values():
         values = [None] if merged else np.unique(crop[crop != 0]).tolist()
         for value in values:
             text = "all" if value is None else str(int(value)) if value == int(value) else f"{value:.6g}"
             name = "" if value is None else layer.label_names.get(value, "")
-            text = f"{number}:{text}" if len(layers) > 1 and not name else text
+            text = f"{number}:{text}" if len(distinct) > 1 and not name else text
             found.append(Structure(text, name, partial(_draw_value, layer, region, crop, value)))
     return found
 

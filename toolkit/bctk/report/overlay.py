@@ -46,7 +46,8 @@ def draw_overlay(image: Volume, outlines: Sequence[tuple[Volume, tuple[int, int,
             _fullest(masks[0][region], axis) + region[axis].start if masks else int(middle[axis]),
         )
         size = np.array(voxels.shape)[others]
-        side_mm = float((size * spacing[others]).max()) if whole else field_mm
+        side_mm = float((size * spacing[others]).max())
+        side_mm = side_mm if whole else min(side_mm, field_mm)
         centre = size / 2 if whole else middle[others]
         places = [
             c + np.linspace(-0.5, 0.5, _SIDE) * side_mm / s - 0.5 for c, s in zip(centre, spacing[others], strict=True)

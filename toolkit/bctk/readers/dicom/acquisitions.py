@@ -18,7 +18,18 @@ from bctk.readers.phase import Note, empty_grid
 SAME_POSITION_MM = 0.02
 # Words of ImageType that tell apart the kinds of image that one series can mix.
 _COMPONENTS = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "W", "WATER", "F", "FAT", "IP", "IN_PHASE", "OP"}
-_COMPONENTS |= {"OUT_PHASE", "OPP_PHASE", "ADC", "EADC", "SUB", "SUBTRACTION", "MIP", "LOCALIZER"}
+_COMPONENTS |= {
+    "OUT_PHASE",
+    "OPP_PHASE",
+    "INPHASE",
+    "OUTPHASE",
+    "ADC",
+    "EADC",
+    "SUB",
+    "SUBTRACTION",
+    "MIP",
+    "LOCALIZER",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +61,9 @@ class Stack:
 
 
 def components(frame: Frame) -> frozenset[str]:
-    return frozenset(frame.text("ImageType").upper().split()) & _COMPONENTS
+    # GE names the parts of a Dixon scan only at the start of the description, as in "WATER: Ph1/Vibrant".
+    prefix = frame.text("SeriesDescription").partition(":")[0].upper() if ":" in frame.text("SeriesDescription") else ""
+    return frozenset([*frame.text("ImageType").upper().split(), prefix]) & _COMPONENTS
 
 
 def group_frames(frames: Iterable[Frame]) -> list[Acquisition]:

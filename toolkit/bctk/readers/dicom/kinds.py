@@ -15,7 +15,8 @@ Kind = Literal["dce", "t2", "dwi", "adc", "structures", "localiser", "derived", 
 
 _LOCALISER = re.compile(r"\b(loc|locali[sz]er|locator|scout|survey|cal|calibration|3 ?pl(ane)?)\b")
 _DERIVED = re.compile(
-    r"\b(sub|subtract\w*|mip|mpr|ser|pe ?\d|map|reformat\w*|projection|screen ?save|eadc|exp\w*|fa|calc\w*|ttp)\b"
+    r"\b(sub|subtract\w*|mip|mpr|ser|pe ?\d|map|reformat\w*|projection|screen ?save|eadc|exp|exponential|calc|ttp)\b"
+    r"|\b(dti|diffusion) fa\b"
 )
 
 
@@ -54,14 +55,16 @@ def _kind(acquisition: Acquisition, first: Frame, slices: int) -> Kind:
         return "localiser"
     if first.text("Modality") != "MR":
         return "other"
-    if re.search(r"\b(d?adc|apparent diff\w*)\b", words) and not re.search(r"\b(eadc|exp\w*)\b", words):
+    if re.search(r"\b(d?adc|apparent diff\w*)\b", words) and not re.search(r"\b(eadc|exp|exponential)\b", words):
         return "adc"
     if _DERIVED.search(words) or components(first) & {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "F", "FAT"}:
         return "derived"
     if any(frame.b_value for frame in acquisition.frames) or re.search(r"\b(dwi?|dti|diff\w*|tracew?)\b", words):
         return "dwi"
     repetition, echo = first.number("RepetitionTime") or 0, first.number("EchoTime") or 0
-    if re.search(r"\b(t2\w*|stir|tirm)\b", words) or (repetition >= 1000 and echo >= 40):
+    # In the name of a fast sequence, T2 is a visit or a phase.
+    named_t2 = re.search(r"\b(t2\w*|stir|tirm)\b", words) and not 0 < repetition < 100
+    if named_t2 or (repetition >= 1000 and echo >= 40):
         return "t2"
     return "dce"
 
@@ -98,11 +101,16 @@ def _repeats(a: Profile, b: Profile) -> bool:
     cosines = [frame.vector("ImageOrientationPatient", 6) or (0,) * 6 for frame in (first, second)]
     (a_low, a_high), (b_low, b_high) = a.extent_mm, b.extent_mm
     return bool(
-        all(first.text(key) == second.text(key) for key in ("Rows", "Columns", "ScanOptions"))
+        all(first.text(key) == second.text(key) for key in ("Rows", "Columns", "ImageType"))
         and components(first) == components(second)
-        and ("DERIVED" in first.text("ImageType")) == ("DERIVED" in second.text("ImageType"))
+        and _suppresses_fat(first) == _suppresses_fat(second)
         and all(isclose(first.number(key) or 0, second.number(key) or 0, rel_tol=0.1) for key in settings)
         and np.allclose(pixel_spacing(first), pixel_spacing(second), rtol=0.1)
         and np.allclose(cosines[0], cosines[1], atol=0.05)
         and min(a_high, b_high) - max(a_low, b_low) >= min(a_high - a_low, b_high - b_low) / 2 - 0.1
     )
+
+
+def _suppresses_fat(frame: Frame) -> bool:
+    """The other scan options differ between a mask scan and the dynamic series that follows it."""
+    return bool({"FS", "SFS", "WE"} & set(frame.text("ScanOptions").split()))
