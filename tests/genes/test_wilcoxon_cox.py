@@ -153,6 +153,8 @@ def test_controls_are_a_given_list_or_random_genes(tmp_path):
     (listed := tmp_path / "genes.txt").write_text("g7\nG0\nNOT_MEASURED\n")
     assert chosen(fit, genes=listed) == ["G0", "G7"]
     assert chosen(fit, among=listed) == ["G0"]
+    undated = training(*cohort(n_genes=60)[:2])
+    assert (chosen(undated, genes=listed), len(chosen(undated, random=5))) == (["G0", "G7"], 5)
     passing = set(chosen(fit))
     assert set(chosen(fit, random=60 - len(passing), random_from="rejected")).isdisjoint(passing)
     assert chosen(fit, random=9) == chosen(fit, random=9) != chosen(replace(fit, seed=1), random=9)

@@ -90,7 +90,7 @@ class Backbone(nn.Module):
         architecture = state["model"].partition(".")[0]
         if architecture not in timm.list_models(architecture):
             raise BctError(f"The installed timm has no model {architecture!r}. Install the version that made the run.")
-        self.network: Any = timm.create_model(architecture, num_classes=0)
+        self.network: Any = timm.create_model(state["model"], num_classes=0)
         self.network.load_state_dict(from_state(state["weights"]))
         for name in ("mean", "sd"):
             self.register_buffer(name, torch.tensor(state[name])[:, None, None])

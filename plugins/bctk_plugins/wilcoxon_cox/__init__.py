@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, Self
@@ -88,15 +89,20 @@ class WilcoxonCox(LearnedExtractor):
         listed = None if self.options.genes is None else _in_list(self.options.genes, names, eligible)
 
         def choose(training: Training, ranks: RankTest) -> State:
-            passed, first_p = self._screen(_SORTED[cohort].values, training, ranks, eligible)
-            kept = passed[: self.options.top]
+            screen = partial(self._screen, _SORTED[cohort].values, training, ranks, eligible)
+            kept: Ints
+            fell_back = False
             if listed is not None:
                 kept = np.flatnonzero(listed)
             elif self.options.random:
-                kept = self._draw(np.flatnonzero(np.isfinite(first_p)), passed, training.seed)
-            fell_back = len(kept) == 0
-            if fell_back:
-                kept = self._best_anyway(first_p, training.target)
+                genes = np.flatnonzero(eligible & np.isfinite(ranks.p))
+                if self.options.random_from == "rejected":
+                    genes = np.setdiff1d(genes, screen()[0])
+                kept = self._draw(genes, training.seed)
+            else:
+                passed, first_p = screen()
+                fell_back = len(passed) == 0
+                kept = self._best_anyway(first_p, training.target) if fell_back else passed[: self.options.top]
             return {
                 "inputs": [table.names[gene] for gene in kept],
                 "names": [names[gene] for gene in kept],
@@ -141,8 +147,7 @@ class WilcoxonCox(LearnedExtractor):
         under_line = np.flatnonzero(p[ranked] * n_screened <= threshold * np.arange(1, len(ranked) + 1))
         return ranked[: under_line.max(initial=-1) + 1]
 
-    def _draw(self, screened: Ints, passed: Ints, seed: int) -> Ints:
-        genes = np.setdiff1d(screened, passed) if self.options.random_from == "rejected" else screened
+    def _draw(self, genes: Ints, seed: int) -> Ints:
         if len(genes) < (self.options.random or 0):
             raise BctError(f"--random asks for {self.options.random} genes, but there are {len(genes)} to draw from.")
         return np.random.default_rng(seed).permutation(genes)[: self.options.random]
