@@ -54,6 +54,8 @@ def scan(
     nameless = [(one, "without a patient id; try --ids folder") for one in by_patient.pop(None, [])]
     exams, unplaced = assemble(by_patient)
     exams, dated = _on_one_axis(exams, unplaced)
+    if len(by_patient) == 1 and len({_top_folder(exam.sequences["image"][0], root) for exam in exams}) > 1:
+        log.warning("Every folder has the same patient id. If they are different patients, pass --ids folder.")
     left_out = _report_unplaced(nameless + unplaced, patients)
     if not exams:
         raise BctError(f"{folder} holds no DICOM exam that can be placed. Unpack any archives, or write the sheet.")

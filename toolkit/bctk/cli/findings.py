@@ -14,7 +14,9 @@ def report_findings(table: Any) -> None:
     """Each case with a problem or warning, in full, then the counts. Exits with 1 if any failed."""
     keys = table.loc[:, :"status"].columns[:-1]
     for _, row in table[table["status"] != "ok"].iterrows():
-        click.echo(f"{' '.join(row[keys])}: {row['status']}: {row['problems']} {row['warnings']}".replace("  ", " "))
+        click.echo(
+            f"{' '.join(row[keys])}: {row['status']}: {row['problems']} {row['warnings']}".replace("  ", " ").strip()
+        )
     counts = table["status"].value_counts()
     ok, warning, failed = (counts.get(status, 0) for status in ("ok", "warning", "failed"))
     click.echo(f"{len(table)} lesion(s): {ok} ok, {warning} with warnings, {failed} failed.")
