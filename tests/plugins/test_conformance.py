@@ -14,6 +14,8 @@ OPTIONS = {
     "cnn": {"steps": 20, "views": 1},
     "rescnn": {"epochs": 1},
     "forest": {"trees": 10},
+    **{name: {"networks": 2, "epochs": 12} for name in ("rgcn", "mlp", "cnn1d")},
+    "variant-ae": {"epochs": 30},
     "mmrfe": {"models": "logistic,gbdt"},
     "ensemble": {"members": "logistic,rgcn", "settings": "rgcn.networks=1, rgcn.epochs=2"},
 }
