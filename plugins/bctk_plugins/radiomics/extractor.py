@@ -87,6 +87,8 @@ class Radiomics(CaseExtractor):
             yield from ((prefix + name, found) for name, found in self.engine.maps(image, mask, lesion))
 
     def warm_up(self) -> None:
+        if self.options.engine != "bct":
+            return
         with announce_compiling("radiomics"):
             for dtype in (np.float32, np.float64):
                 image = Volume(np.arange(64, dtype=dtype).reshape(4, 4, 4))
