@@ -139,7 +139,12 @@ def test_repeats_do_not_pass_for_more_patients_and_row_order_is_nothing():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"truth": "maybe"}, "but not maybe"), ({"truth": None}, "nothing to score"), ({"p_no": np.nan}, "for 0000")],
+    [
+        ({"truth": "maybe"}, "but not maybe"),
+        ({"truth": None}, "nothing to score"),
+        ({"p_no": np.nan}, "for 0000"),
+        ({"repeat": 0}, "two predictions in one repeat: 0000"),
+    ],
 )
 def test_what_cannot_be_scored_is_named(change, message):
     with pytest.raises(BctError, match=message):

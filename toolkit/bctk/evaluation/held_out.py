@@ -60,6 +60,8 @@ class HeldOut:
         table = predictions.dropna(subset=["truth", "duration"] if survival else ["truth"])
         if table.empty:
             raise BctError("No patient has both a prediction and a known outcome, so there is nothing to score.")
+        if (twice := table.duplicated(table.columns.intersection(["patient_id", "repeat"]))).any():
+            raise BctError(f"These patients have two predictions in one repeat: {some_of(table['patient_id'][twice])}.")
         patients = np.unique(table["patient_id"].to_numpy(dtype=str), return_inverse=True)[1]
         truth = _codes(table["truth"], classes)
         scores = table[["risk"] if survival else [f"p_{name}" for name in classes]].to_numpy(dtype=float)

@@ -201,7 +201,7 @@ def _confusion_figure(matrix: Floats, record: RunRecord) -> Figure:
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-9)
     edges = np.arange(size + 1) - 0.5
     axes.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1.5)
-    axes.set_xticks(range(size), names, **({"rotation": 30, "ha": "right"} if slanted else {}))
+    axes.set_xticks(range(size), names, rotation=30 if slanted else 0, ha="right" if slanted else "center")
     axes.set_yticks(range(size), names)
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)

@@ -67,7 +67,6 @@ def _data(results: Results) -> Iterator[str]:
     else:
         sizes = [f"{name}, n = {size:,}" for name, size in zip(record.classes, counts, strict=True)]
         yield f"The outcome was {record.target} ({'; '.join(sizes)})."
-    yield from record.notes
     yield time_of(record)
     inputs = [
         f"{view.label.partition('@')[0]} ({', '.join(modalities_of(view, results))}; {size_of(view)} of "
@@ -126,6 +125,7 @@ def _statistics(results: Results, metrics: Mapping[str, Any]) -> Iterator[str]:
     if results.importance_method:
         how = "mean absolute SHAP values" if results.importance_method == "shap" else "permutation"
         yield f"Importance was measured on held-out patients by {how}."
+    yield from record.notes
     packages = {item for _, origin in _steps(record) for item in origin.packages.items()}
     others = [f"{package} {release}" for package, release in sorted(packages) if package != "bctk"]
     yield f"The software was {listed(['bctk ' + version('bctk'), *others])}."

@@ -33,7 +33,8 @@ def summary_part(results: Results, metrics: Mapping[str, Any]) -> Part:
     record = results.record
     found = [*_ranking(record, metrics), *(_risks if record.task == "survival" else _calls)(record, metrics)]
     limits = " ".join(_limits(record, metrics))
-    return Part("Summary", [_question(results, metrics), " ".join(found), limits, *record.notes])
+    notes = [f"Note: {note}" for note in record.notes]
+    return Part("Summary", [_question(results, metrics), " ".join(found), limits, *notes])
 
 
 def cards(record: RunRecord, metrics: Mapping[str, Any]) -> list[tuple[str, str, str]]:

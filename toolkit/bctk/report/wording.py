@@ -148,7 +148,7 @@ def number(value: Any) -> str:
         return str(value)
     if np.isnan(value):
         return MISSING
-    return (f"{value:,.0f}" if 999.5 <= abs(value) < 1e7 else f"{value:z.3g}").replace("-", "−")
+    return (f"{value:,.0f}" if 999.5 <= abs(float(value)) < 1e7 else f"{value:z.3g}").replace("-", "−")
 
 
 class ShownColumn(NamedTuple):
