@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -26,6 +26,12 @@ class Cnn1dOptions(FlatOptions):
     """Values between one position of a filter and the next."""
     hidden: tuple[Width, ...] = Field((16,), min_length=1)
     """The widths of the fully connected layers after the convolution."""
+
+    @model_validator(mode="after")
+    def _every_value_is_read(self) -> "Cnn1dOptions":
+        if self.stride > self.kernel:
+            raise ValueError(f"--stride {self.stride} would skip values; keep it within --kernel {self.kernel}")
+        return self
 
 
 class Cnn1d(FlatClassifier):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -47,5 +48,6 @@ def cached_weights(values: Floats, settings: list[object], fit: Callable[[], Sta
         folder.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent) as temporary:
             save_state(weights, Path(temporary) / "state")
+            shutil.rmtree(folder, ignore_errors=True)
             (Path(temporary) / "state").rename(folder)
     return weights

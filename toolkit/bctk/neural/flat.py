@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     import optuna
 
 Width = Annotated[int, Field(ge=1, le=4096)]
-_VARIANCE_FLOOR = 1e-3
+# A unit that is nearly silent in training must not be magnified when a new patient wakes it.
+_VARIANCE_FLOOR = 0.05
 
 
 class FlatOptions(NetworkOptions):

@@ -30,7 +30,7 @@ is padding) and, in training only, their dropout masks.
 # Each sample of each batch draws one of this many ready masks, so that a step needs no random generator.
 _MASKS = 1024
 # Past this, a CPU thread's widest tensors leave its cache and a larger stack is slower.
-_CACHED_FLOATS = 500_000
+_CACHED_FLOATS = 350_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,8 +217,11 @@ class _Stack:
     def run(self) -> list[dict[str, Floats]]:
         validated = np.array([member.validation is not None for member in self.members])
         if validated.any():
-            unused = {name: array[:0] for name, array in self.members[0].samples.items()}
-            validation = whole_batch([member.validation or unused for member in self.members], self.device)
+            held = [
+                member.validation or {name: array[:0] for name, array in member.samples.items()}
+                for member in self.members
+            ]
+            validation = whole_batch(held, self.device)
         # 16 to 32 checks a run, at powers of two so that members of like size are checked together.
         intervals = 2 ** np.log2(np.maximum(self.steps / 16, 1)).astype(int)
         lowest = np.full(len(self.members), np.inf)
