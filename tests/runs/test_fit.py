@@ -113,8 +113,8 @@ def test_importance_ablation_permutation_and_tuning_find_the_signal(cohort):
     publish("noise", noise, modality="genomic")
     run = bctk.fit("centroid", ablate=True, permutations=19, **QUICK | {"importance": "auto"})
     tables = {path.stem: pd.read_csv(path) for path in run.folder.glob("tables/*.csv")}
-    assert tables["importance"].iloc[0]["feature"] == "a"
-    assert run.metrics["permutation_test"]["p"] == pytest.approx(0.05)
+    assert tables["importance-by-feature"].iloc[0]["feature"] == "a"
+    assert run.metrics["permutation"]["p"] == pytest.approx(0.05)
     assert run.metrics["ablation"]["radiology"]["auc_macro"] < 0.65 < run.metrics["ablation"]["genomic"]["auc_macro"]
     tuned = bctk.fit("centroid", tune=4, **QUICK)
     assert json.loads((tuned.folder / "run.json").read_text())["tuned_options"]["columns"] <= 3

@@ -103,7 +103,8 @@ def extract_view(
         sheet = read_cases(cases, chosen.date_format)
         command = command_line(["extract", extractor, cases], **shown, **plugin_flags(extractor, plugin, host))
         with ExitStack() as stack:
-            maps = chosen.maps and MapOutput(stack.enter_context(new_folder(chosen.maps, overwrite)), chosen.map_format)
+            folder = stack.enter_context(new_folder(chosen.maps, overwrite)) if chosen.maps else None
+            maps = MapOutput(folder, chosen.map_format) if folder else None
             made = CaseExtraction(extractor, plugin, workers, chosen.limits, maps, command).publish(sheet, store, view)
         import_sheet_labels(sheet, store, view)
         return made

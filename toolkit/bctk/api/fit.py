@@ -165,7 +165,7 @@ def _describe(cohort: Cohort) -> None:
 
 
 def _columns(cohort: Cohort) -> pd.DataFrame:
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for label, block in cohort.replay.roots.items():
         view = cohort.views[label]
         times = cohort.rows[label]["time"].dropna()

@@ -95,8 +95,10 @@ def predict(
         rows = {label: reader.read(view, time, None, patients.to_numpy()) for label, view in views.items()}
         table = predict_rows(model, rows, facts, scaled, extrapolate)
         table["seen"] = table["patient_id"].isin(spec.trained_on)
-        label = spec.label.model_copy(update={k: v for k, v in {"target": target, "duration": duration}.items() if v})
-        metrics = _score(table, model, facts, label, required=bool(target or duration))
+        labelling = spec.label.model_copy(
+            update={k: v for k, v in {"target": target, "duration": duration}.items() if v}
+        )
+        metrics = _score(table, model, facts, labelling, required=bool(target or duration))
 
     failed = {failure.case: failure.text for view in extracted.values() for failure in view.failed}
     failed |= dict.fromkeys(table["patient_id"][table.iloc[:, 1].isna()], "far outside the training range")

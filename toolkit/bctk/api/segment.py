@@ -40,7 +40,7 @@ def segment(
 
     Returns one row per lesion, with `dice` where the sheet had a mask. A case that fails keeps its row, without a mask.
     """
-    plugin = create(Segmenter, segmenter, **(options or {}), **more_options)  # type: ignore[type-abstract]
+    plugin = create(Segmenter, segmenter, **(options or {}), **more_options)
     sheet, workers, final = read_cases(cases, date_format), Workers(jobs, scheduler), Path(out).resolve()
     if any(
         one.path.resolve().is_relative_to(final) for case in sheet.cases for own in case.sources.values() for one in own

@@ -20,7 +20,7 @@ def ablate(validation: Validation, splits: Sequence[Split], workers: Workers) ->
     replay = source.replay
     # A view of images has no columns to carry a modality.
     modalities = {label: set(block.modalities) or {"radiology"} for label, block in replay.roots.items()}
-    predictions = {}
+    predictions: dict[str, pd.DataFrame] = {}
     for modality in sorted(set().union(*modalities.values())):
         roots = {
             label: block.select([column for column, own in enumerate(block.modalities) if own != modality])

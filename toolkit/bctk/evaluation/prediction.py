@@ -67,7 +67,7 @@ def predict_rows(
             used = standardised(used, model.states[label])
             block.values[:, pd.Index(block.names).get_indexer(used.names)] = used.values
         elif not extrapolate:
-            far[used.owners[far_rows(used, model.states[label])]] = True
+            far[used.owners[far_rows(used, model.states[label], rows[label].manifest.label)]] = True
         roots[label] = block
 
     steps = {

@@ -66,7 +66,7 @@ def save_model(folder: Path, cohort: Cohort, final: Fitted, origin: Origin) -> N
     keep_option_files(final.modeller, folder / "modeller")
 
     needed = _needed_columns(cohort)
-    roots = {}
+    roots: dict[str, RootInput] = {}
     for label, block in replay.roots.items():
         view, place = cohort.views[label], folder / "views" / str(len(roots))
         used = select_names(block, sorted(needed[label]))

@@ -41,7 +41,7 @@ def standardised(block: Block, trained: State) -> Block:
     return replace(block, values=values.astype(block.values.dtype))
 
 
-def far_rows(block: Block, trained: State) -> Bools:
+def far_rows(block: Block, trained: State, source: str) -> Bools:
     """The rows that lie far outside the training range. If the cohort as a whole does, that is an error."""
     width = trained["high"] - trained["low"]
     scaled = width > 0
@@ -67,7 +67,7 @@ def far_rows(block: Block, trained: State) -> Bools:
         worst = np.argsort(-np.nan_to_num(beyond, nan=-1).mean(axis=0))[: min(3, max(1, int(columns.sum())))]
         examples = (f"{names[c]} is {_span(values[:, c])}, was {low[c]:.3g} to {high[c]:.3g}" for c in worst)
         raise BctError(
-            f"{block.view} is far from the range that the model was trained on ({some_of(examples)}), so its "
+            f"{source} is far from the range that the model was trained on ({some_of(examples)}), so its "
             "predictions would mean nothing. Check the units. For a cohort from another platform, pass "
             f"--standardise {block.view}; to predict regardless, --extrapolate."
         )

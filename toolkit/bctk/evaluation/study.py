@@ -12,7 +12,7 @@ import pandas as pd
 from bctk.errors import BctError, some_of
 from bctk.evaluation import controls
 from bctk.evaluation.guard import check_giveaways
-from bctk.evaluation.importance import MOST_PERMUTED, combine
+from bctk.evaluation.importance import combine
 from bctk.evaluation.options import EvaluationOptions
 from bctk.evaluation.procedure import Fitted, Procedure
 from bctk.evaluation.results import CohortStep, Results, RunRecord, ViewUse
@@ -41,7 +41,6 @@ def study_cohort(
     cohort = assemble(repo, choice, modellers, runtime)
     target = cohort.target
     assert target is not None
-    assert cohort.labels is not None
     if not target.classes:
         raise BctError(
             f"{target.name} is a score from {np.min(target.values):g} to {np.max(target.values):g}, and modellers "
@@ -61,7 +60,7 @@ def study_cohort(
             )
         if options.rare_classes == "drop":
             cohort = assemble(repo, choice, modellers, runtime, without_classes=list(rare))
-        elif options.rare_classes == "merge":
+        elif options.rare_classes == "merge" and cohort.labels:
             labels = cohort.labels.merging(list(rare), MERGED_CLASS)
             cohort = replace(cohort, labels=labels, target=labels.target(cohort.patients)[0])
     assert cohort.target is not None
@@ -138,10 +137,6 @@ class Study:
             results = replace(
                 results, importance=by_feature, view_importance=by_view, importance_method=folds[0].method
             )
-            if folds[0].method == "permutation" and sum(len(block.names) for block in features.blocks) > MOST_PERMUTED:
-                results.record.notes.append(
-                    f"Permutation importance covers each fold's {MOST_PERMUTED} features most related to the target."
-                )
         return results, final
 
     def _procedure(self, modeller: Modeller) -> Procedure:

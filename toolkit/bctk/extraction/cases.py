@@ -82,7 +82,7 @@ class CaseExtraction:
             view,
             self._snapshot(sheet, done),
             _with_cases(origin, sheet, kept),
-            lambda folder: keep_option_files(self.plugin, folder),
+            add_files=lambda folder: keep_option_files(self.plugin, folder),
             failed=failed,
             case_notes=[CaseReport(case=case.name, text=note) for case, result in done for note in result.notes],
         )

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
@@ -66,7 +66,7 @@ def _versions(plugins: Sequence[str]) -> dict[str, str]:
 
 def run_on_cluster(
     address: str, function: Callable[[Any], Any], items: Sequence[Any], limits: Limits | None
-) -> Iterator[tuple[int, Any]]:
+) -> Generator[tuple[int, Any], None, None]:
     """Each item's position and result, as they finish. Dask reruns the items of a worker that dies."""
     with _connect(address) as client:
         from distributed import KilledWorker, as_completed

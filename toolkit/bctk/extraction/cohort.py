@@ -110,6 +110,11 @@ def assemble(
     selection.check_exclusions()
     _check_inputs(inputs, views, learners, selection.left_out)
     roots = [view for view in views.values() if not view.learned]
+    for view in views.values():
+        if (recipe := view.origin.recipe) and recipe.where and not options.where:
+            log.warning(
+                "%s was made where %s, but is refitted on this whole cohort. See --where.", view.label, recipe.where
+            )
     _check_overlap(reader, roots, label_columns[0].view if label_columns else None, everyone)
 
     filters = (
@@ -140,7 +145,7 @@ def assemble(
     replay = Replay(
         ids,
         {label: one.block(ids) for label, one in rows.items()},
-        {label: _bind(views[label], recipe, facts, selection, ids, runtime) for label, recipe in recipes.items()},
+        {label: _bind(views[label], own, facts, selection, ids, runtime) for label, own in recipes.items()},
         repo.cache,
     )
     context = read_context(facts, {name: name for one in learners for name in one.context_columns()}, ids, selection)
@@ -217,7 +222,7 @@ def _read_root(
     if view.kind != "table":
         return rows
     known = ~np.isnan(rows.values)
-    filled, present = known.any(axis=0), known.any(axis=1)
+    filled, present = np.asarray(known.any(axis=0)), known.any(axis=1)
     for name in np.array(rows.names, dtype=object)[~filled]:
         later = view.column(name).time is not None
         selection.left_out[f"{view.name}:{name}"] = "not known at the as-of time" if later else "empty in this cohort"
@@ -250,5 +255,5 @@ def read_context(
                 raise BctError(f"{found} is {reason}, so it cannot be a batch or covariate. Choose another column.")
         values = facts.evaluate(reference).reindex(patients)
         numeric = pd.api.types.is_numeric_dtype(values)
-        context[name] = values.to_numpy(float) if numeric else np.where(values.notna(), values.astype(str), None)
+        context[name] = values.to_numpy(float) if numeric else values.astype(str).where(values.notna(), None).to_numpy()
     return context

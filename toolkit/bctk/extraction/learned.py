@@ -1,5 +1,6 @@
 """Fits a learned extractor on a whole cohort, and stores its recipe with the values to look at."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def publish_learned(
             write_report(sections, folder / "report")
 
     snapshot = _snapshot(replay.block(_NEW, everyone), cohort.patients)
-    return cohort.facts.reader.repo.publish(view, snapshot, origin, add_files)
+    return cohort.facts.reader.repo.publish(view, snapshot, origin, add_files=add_files)
 
 
 def _snapshot(block: Block, patients: Array) -> Snapshot:
@@ -84,7 +85,7 @@ def _snapshot(block: Block, patients: Array) -> Snapshot:
     values = pd.DataFrame(block.values, columns=list(block.names))
     for name, levels in block.levels.items():
         values[name] = pd.Categorical.from_codes(values[name].fillna(-1).astype(int), list(levels))
-    modality = max(sorted(set(block.modalities)), key=block.modalities.count, default="clinical")
+    modality = Counter(block.modalities).most_common(1)[0][0] if block.modalities else "clinical"
     columns = {
         name: Column(modality=own) for name, own in zip(block.names, block.modalities, strict=True) if own != modality
     }

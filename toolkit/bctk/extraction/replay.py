@@ -25,8 +25,9 @@ from bctk.store.hashing import hash_data
 from bctk.store.manifest import Inputs, Origin
 
 NOBODY = np.empty(0, dtype=np.intp)
-# A quicker fit is redone sooner than it is saved and loaded.
+# A quicker fit is redone sooner than it is saved and loaded, and a large one must earn its disk space.
 _WORTH_SAVING_S = 0.25
+_WORTH_SAVING_BYTES_PER_S = 1e6
 _KEPT_BLOCK_BYTES = 2**29
 
 
@@ -105,8 +106,9 @@ class Replay:
             states = plugin.fit_many([self.training(label, rows) for rows in sets])
         finally:
             plugin.runtime = usual
-        if time.perf_counter() - start > _WORTH_SAVING_S * len(sets):
-            for rows, state in zip(sets, states, strict=True):
+        seconds = (time.perf_counter() - start) / len(sets)
+        for rows, state in zip(sets, states, strict=True):
+            if seconds > _WORTH_SAVING_S + _array_bytes(state) / _WORTH_SAVING_BYTES_PER_S:
                 self._save(label, rows, state)
         return states
 
@@ -230,6 +232,12 @@ def _only_owners(block: Block, covered: Bools) -> Block:
         return block
     kept = block.take(np.flatnonzero(covered))
     return replace(kept, owners=np.flatnonzero(covered)[kept.owners])
+
+
+def _array_bytes(state: Any) -> int:
+    if isinstance(state, dict | list | tuple):
+        return sum(map(_array_bytes, state.values() if isinstance(state, dict) else state))
+    return int(getattr(state, "nbytes", 0))
 
 
 def _key(rows: Ints) -> bytes:

@@ -1,7 +1,7 @@
 """Parallel work, on this machine's cores or on a Dask cluster, with the same results."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -115,7 +115,7 @@ class _LocalRun:
         for index in range(len(items)):
             self.waiting.put(index)
 
-    def results(self, jobs: int) -> Any:
+    def results(self, jobs: int) -> Generator[tuple[int, Any], None, None]:
         for _ in range(jobs if self.limits else jobs - 1):
             threading.Thread(target=self._feed_worker, daemon=True).start()
         try:

@@ -136,7 +136,15 @@ class Repo:
         current = remade.get("after") == max(folders) and remade["version"] in folders
         return int(remade["version"]) if current else max(folders)
 
-    def publish(
+    def publish(self, name: str, snapshot: "Snapshot", origin: Origin, **extras: Any) -> Manifest:
+        """Store a snapshot as the view's next version, and register it with Feast."""
+        from bctk.store.registry import open_feast
+
+        manifest = self.store(name, snapshot, origin, **extras)
+        open_feast(self)
+        return manifest
+
+    def store(
         self,
         name: str,
         snapshot: "Snapshot",
@@ -144,8 +152,7 @@ class Repo:
         add_files: Callable[[Path], object] | None = None,
         **reports: Any,
     ) -> Manifest:
-        """Store a snapshot as the view's next version. `add_files` may write more into its folder."""
-        from bctk.store.registry import open_feast
+        """Write a version. `add_files` may put more into its folder, and `reports` into its manifest."""
         from bctk.store.rows import write_rows
 
         name = view_name(name)
@@ -174,7 +181,6 @@ class Repo:
                     _flush(path)
                     self.folder(manifest).parent.mkdir(parents=True, exist_ok=True)
                     folder.rename(self.folder(manifest))
-        open_feast(self)
         return manifest
 
     @contextmanager
