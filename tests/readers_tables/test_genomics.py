@@ -63,6 +63,11 @@ def test_unnamed_clinical_columns_do_not_pass_for_genes(saved):
     assert list(read_expression(frame).values) == genes
 
 
+def test_a_matrix_without_gene_names_is_refused(saved):
+    with pytest.raises(BctError, match="has no genes"):
+        read_expression(saved("gene,S1,S2\n,1,2\n,3,4\n"))
+
+
 def test_text_among_the_values_is_located(saved):
     with pytest.raises(BctError, match="row 3, column 'a2': 'low'"):
         read_expression(saved("gene,a1,a2\nESR1,1,2\nPGR,3,low\nHR,1,2\n"))
@@ -178,6 +183,11 @@ def test_genes_off_a_panel_are_missing(saved):
     found = table(read_mutations(saved(MAF), samples=matrix, panels=panels))
     assert list(found) == ["GATA3", "PTEN", "TP53", "mutation_count"]
     np.testing.assert_array_equal(found, [[np.nan, np.nan, 2, 2], [1, 0, 0, 1], [0, 0, 0, 0], [np.nan, np.nan, 0, 0]])
+
+
+def test_a_barcode_outranks_gdcs_case_id(saved):
+    maf = saved("Hugo_Symbol,Tumor_Sample_Barcode,case_id\nTP53,TCGA-AA-0001-01A,6e7d5ec6-a469\nTP53,s2,p2\n")
+    assert read_mutations(maf).keys["patient_id"].tolist() == ["TCGA-AA-0001", "p2"]
 
 
 def test_an_unknown_class_is_not_guessed(saved):

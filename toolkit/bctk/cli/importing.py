@@ -59,8 +59,9 @@ def import_group() -> None:
 
 def _command(model_name: str) -> Callable[[Callable[..., None]], click.Command]:
     def register(function: Callable[..., None]) -> click.Command:
-        command = import_group.command(cls=_ImportCommand)(shared("repo")(function))
+        command = click.command(cls=_ImportCommand)(shared("repo")(function))
         command.model_name = model_name
+        import_group.add_command(command)
         return command
 
     return register

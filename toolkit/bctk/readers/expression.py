@@ -70,7 +70,7 @@ def _read_matrix(
     names, samples = [], []
     for block in filter(lambda block: len(block.rows), chain([first], blocks)):
         if in_rows:
-            genes = reduce(pd.Series.combine_first, map(block.text, keys)).to_numpy()
+            genes = reduce(lambda a, b: np.where(pd.isna(a), b, a), (block.text(key).to_numpy() for key in keys))
             real = np.array([pd.notna(gene) and not is_other(gene) for gene in genes])
             others += [gene if pd.notna(gene) else "a blank name" for gene in genes[~real]]
             mixed |= any(pd.notna(gene) and recognise(gene).role == "outcome" for gene in genes[~real])
@@ -105,7 +105,7 @@ def _numbers(sheet: Sheet, names: list[str]) -> Floats:
             block[at] = cells.to_numpy()
         else:
             texts.append(at)
-    if texts:
+    if texts and len(sheet.rows):
         joined = pa.concat_arrays([chunk for at in texts for chunk in columns[at].chunks])
         numbers, strays = numbers_and_strays(joined, sheet.header.decimal, sheet.label)
         if strays.null_count < len(strays):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def _gene_likeness(names: Sequence[str]) -> float:
     # Ids share a stem and differ in a number; symbols do not.
     stems = {re.sub(r"\d+", "", name) for name in names}
     serial = not genes and len(names) > 2 and len(stems) == 1 and stems != {""}
-    return float(min(1.0, 10 * genes) - max(samples, 0.5 * serial))
+    return min(1.0, 10 * float(genes)) - max(float(samples), 0.5 * serial)
 
 
 def gene_columns(sheet: Sheet, options: ExpressionOptions, by_probe: bool) -> list[str]:
@@ -104,7 +105,7 @@ def misfits(matrix: Floats, names: Sequence[str], mixed: bool) -> Array:
     whole = ((some % 1 == 0) | np.isnan(some)).all(axis=0) & (np.fmax.reduce(some) > np.fmin.reduce(some))
     unlike_symbols = np.array([name != name.upper() or bool(_GENES_ALWAYS.fullmatch(name)) for name in names])
     coded = whole & unlike_symbols & (whole.mean() < 0.5) & (len(some) >= _FEWEST_SAMPLES_JUDGED)
-    coded[coded] = [not PROBE.fullmatch(names[at]) and "orf" not in names[at] for at in np.flatnonzero(coded)]
+    coded[coded] = [not PROBE.fullmatch(name) and "orf" not in name for name in compress(names, coded)]
     outcomes = np.array([mixed and name.upper() in _GENES_OR_OUTCOMES for name in names])
     found: Array = (worded & (worded.mean() < 0.5)) | coded | outcomes
     return found

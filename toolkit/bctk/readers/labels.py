@@ -95,7 +95,8 @@ def _receptor(name: str, values: Array) -> Floats | None:
     meanings = _RECEPTOR_WORDS | digits | ({"2": np.nan} if her2 and "0" in keys else {})
     if not meanings.keys() >= set(keys):
         return None
-    return np.array([*(meanings[key] for key in keys), np.nan])[codes]
+    status: Floats = np.array([*(meanings[key] for key in keys), np.nan])[codes]
+    return status
 
 
 def _surrogate_subtype(

@@ -62,7 +62,8 @@ def sample_keys(samples: pd.DataFrame, id_format: str | None) -> tuple[pd.DataFr
     samples = samples.reset_index(drop=True)
     owners = samples["sample"]
     if "patient" in samples:
-        owners = samples["patient"].where(samples["patient"].notna(), owners)
+        # A barcode names its own patient. Beside it, GDC's case_id is a UUID that joins nothing.
+        owners = samples["patient"].where(samples["patient"].notna() & (normalise_ids(owners) == owners), owners)
     keys, axis = pd.DataFrame({"patient_id": normalise_ids(owners, id_format)}), None
     timed = "visit" if "visit" in samples else "date" if "date" in samples and keys.duplicated().any() else None
     if timed and samples[timed].nunique() > 1:

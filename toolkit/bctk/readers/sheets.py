@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from bctk.readers.headers import Header, distinct_names, find_header
 from bctk.readers.table_limits import check_shape
 from bctk.readers.workbooks import WORKBOOK_SUFFIXES, read_workbook
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 _SUMMARY_ROW = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.I)
 _HEAD_ROWS = 40
 

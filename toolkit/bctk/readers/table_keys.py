@@ -33,7 +33,7 @@ _VISIT_HEADINGS = (r"visit(id|number|no|name|code)?|timepoint",)
 _DATE_HEADINGS = (r"(exam|scan|study|mri|visit|sample|biopsy|collection|acquisition)?date",)
 _TIME_HEADINGS = (*_VISIT_HEADINGS, *_DATE_HEADINGS, r"time|days?|week|month")
 _SAMPLE_TYPE_HEADINGS = (r"(sample|tissue)(type|class)(description)?",)
-_NORMAL = r"(?i).*\b(normal|blood|germline|adjacent|control)\b"
+_NORMAL = r"(?i).*\b(normal|germline|adjacent)\b"
 _NAMES_JUDGED = 2000
 
 
@@ -145,7 +145,7 @@ def key_rows(sheet: Sheet, options: TableOptions, wanted: set[str], notes: list[
     sheet = sheet.keep(first)
     # GDC has a second, shorter id under the very name of our key.
     cells = {name: sheet.cells(name) for name in names if name != "patient_id"}
-    decimals = dict.fromkeys(cells, sheet.header.decimal)
+    decimals: dict[str, Decimal | None] = dict.fromkeys(cells, sheet.header.decimal)
     return Keyed(sheet.label, keys[first].reset_index(drop=True), cells, decimals, axis)
 
 

@@ -97,7 +97,8 @@ def merge_levels(cells: Cells) -> Array:
     spelling: dict[str, str] = {}
     for at in sorted(range(len(levels)), key=lambda at: (-counts[at], levels[at].isupper(), levels[at])):
         spelling.setdefault(keys[at], levels[at])
-    return np.array([*(spelling[key] for key in keys), None], dtype=object)[codes]
+    merged: Array = np.array([*(spelling[key] for key in keys), None], dtype=object)[codes]
+    return merged
 
 
 def as_status(values: Array, column: Column, name: str, event: str | None = None) -> tuple[Array, Column]:

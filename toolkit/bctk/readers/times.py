@@ -45,7 +45,8 @@ def format_times(values: Floats, axis: TimeAxis | None) -> Array:
         texts = [str(moment).removesuffix("T00:00:00") for moment in moments]
     else:
         texts = [f"{value:.15g}" for value in distinct]
-    return np.array([*texts, None], dtype=object)[codes]
+    formatted: Array = np.array([*texts, None], dtype=object)[codes]
+    return formatted
 
 
 def looks_like_date(text: str) -> bool:

@@ -34,14 +34,14 @@ def find_visits(names: Sequence[str], visits: Literal["auto", "none"] | Mapping[
     else:
         mapping = {suffix.strip("_. ").lower(): visit for suffix, visit in visits.items()}
     patterns = {suffix: re.compile(rf"(?<![a-z\d]){re.escape(suffix)}(?![a-z\d])", re.I) for suffix in mapping}
-    found = {name: [suffix for suffix, pattern in patterns.items() if pattern.search(name)] for name in names}
-    if unused := mapping.keys() - {suffix for suffixes in found.values() for suffix in suffixes}:
+    own_suffixes = {name: [suffix for suffix, pattern in patterns.items() if pattern.search(name)] for name in names}
+    if unused := mapping.keys() - {suffix for suffixes in own_suffixes.values() for suffix in suffixes}:
         raise BctError(f"No column has the suffix {some_of(sorted(unused))}. The columns are {some_of(names, 8)}.")
     schemes = {_scheme(mark) for mark in (*mapping, *repeated)}
     for name, own in marks.items():
-        if stray := [m for m in own if _scheme(m) in schemes and not any(m in suffix for suffix in found[name])]:
+        if stray := [m for m in own if _scheme(m) in schemes and not any(m in suffix for suffix in own_suffixes[name])]:
             raise BctError(f"Column {name!r} seems to belong to a visit. Add {stray[0]}=NUMBER to --visits.")
-    return {name: max(mapping[suffix] for suffix in suffixes) for name, suffixes in found.items() if suffixes}
+    return {name: max(mapping[suffix] for suffix in suffixes) for name, suffixes in own_suffixes.items() if suffixes}
 
 
 def _ends_in_a_visit(name: str) -> bool:
