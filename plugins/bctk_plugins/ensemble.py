@@ -53,24 +53,22 @@ class Ensemble(Modeller):
     """Any modellers, with their probabilities averaged, or stacked by weights learned on inner folds."""
 
     options: EnsembleOptions
-    packages = ("lightgbm", "scikit-learn", "scipy", "torch")
 
     def __init__(self, runtime: Runtime | None = None, /, **options: Any) -> None:
         super().__init__(runtime, **options)
         given: dict[str, dict[str, Any]] = {name.replace("-", "_"): {} for name in self.options.members}
         for key, value in parse_settings(self.options.settings, _MEMBER_OPTION).items():
-            member, _, option = key.partition(".")
-            if member not in given:
-                raise BctError(
-                    f"--settings: {member!r} is not among --members. {suggest(member, self.options.members)}"
-                )
-            given[member][option] = value
+            owner, _, option = key.partition(".")
+            if owner not in given:
+                raise BctError(f"--settings: {owner!r} is not among --members. {suggest(owner, self.options.members)}")
+            given[owner][option] = value
         self._given = dict(zip(self.options.members, given.values(), strict=True))
         members = self._members()
         for name, member in members.items():
             if member.task != "classes":
                 raise BctError(f"--members: {name} predicts survival, and an ensemble combines classes. Leave it out.")
         self.fits_together = any(member.fits_together for member in members.values())  # type: ignore[misc]
+        self.packages = tuple(sorted({name for one in members.values() for name in one.packages}))  # type: ignore[misc]
         self.takes_images = any(member.takes_images for member in members.values())  # type: ignore[misc]
 
     def fit(self, training: Training) -> State:

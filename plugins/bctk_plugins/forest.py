@@ -8,7 +8,7 @@ from pydantic import Field
 
 from bctk.arrays import Floats
 from bctk.plugin.state import State
-from bctk.plugin.tabular import Problem, Setting, TabularModeller, TabularOptions, vote_scores
+from bctk.plugin.tabular import Problem, Setting, TabularModeller, TreeOptions, vote_scores
 
 if TYPE_CHECKING:
     import optuna
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _INNER_TREES = 100
 
 
-class ForestOptions(TabularOptions):
+class ForestOptions(TreeOptions):
     trees: int = Field(300, ge=1)
     """The number of trees."""
     min_leaf: int = Field(3, ge=1)

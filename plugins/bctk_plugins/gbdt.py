@@ -12,7 +12,7 @@ from pydantic import Field
 from bctk.arrays import Floats
 from bctk.errors import BctError
 from bctk.plugin.state import State
-from bctk.plugin.tabular import Problem, Setting, TabularModeller, TabularOptions
+from bctk.plugin.tabular import Problem, Setting, TabularModeller, TreeOptions
 
 if TYPE_CHECKING:
     import optuna
@@ -22,7 +22,7 @@ _LEAVES = (3, 10)
 """Nearly additive trees, and trees that can hold interactions."""
 
 
-class GbdtOptions(TabularOptions):
+class GbdtOptions(TreeOptions):
     rounds: int | None = Field(None, ge=1)
     """Boosting rounds. Left out, inner folds choose them."""
     leaves: int | None = Field(None, ge=2, le=4096)

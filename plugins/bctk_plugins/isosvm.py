@@ -63,12 +63,14 @@ class IsoSvm(TabularModeller):
 
     def trace(self, problem: Problem, path: Sequence[Setting], x: Floats) -> Iterator[Floats]:
         isomap, embedded = self._embed(problem, path[0])
-        placed = _place(isomap, x)
+        if ("to", id(x)) not in problem.memo:
+            problem.memo["to", id(x)] = cdist(problem.x, x, "sqeuclidean")
+        placed = _place(isomap, problem.memo["to", id(x)])
         for machine in linear_path(embedded, squared_hinge, [setting["cost"] for setting in path]):
             yield linear_scores(machine, placed)
 
     def scores(self, model: State, x: Floats) -> Floats:
-        return linear_scores(model, _place(model, x))
+        return linear_scores(model, _place(model, cdist(model["points"], x, "sqeuclidean")))
 
     def _embed(self, problem: Problem, setting: Setting) -> tuple[State, Problem]:
         """The map, and the problem in its coordinates, whose total variance is 1."""
@@ -126,6 +128,7 @@ def _leading_axes(paths: Floats, most: int) -> tuple[Floats, Floats]:
     return energies[real], vectors[:, real]
 
 
-def _place(isomap: State, x: Floats) -> Floats:
-    paths_to = geodesics_to(cdist(isomap["points"], x, "sqeuclidean"), isomap["paths"], isomap["neighbours"])
+def _place(isomap: State, squared: Floats) -> Floats:
+    """Coordinates from training × new squared distances."""
+    paths_to = geodesics_to(squared, isomap["paths"], isomap["neighbours"])
     return place(paths_to, isomap["paths"], isomap["axes"])

@@ -140,6 +140,16 @@ def test_logistic_turns_sparse_when_few_of_many_genes_matter():
     assert set(np.argsort(-np.abs(state["model"]["coefficients"][:, 0]))[:2]) == {0, 1}
 
 
+def test_a_screen_keeps_the_numbers_and_levels_that_matter():
+    frame, labels = cohort(400, 300, strength=3)
+    frame["f1"], frame["f9"] = np.where(frame["f1"] > 0, "up", "down"), np.where(frame["f9"] > 0, "a", "b")
+    modeller, new = create(Modeller, "gbdt", screen=3), Features.from_frame(frame[200:])
+    state = modeller.fit(training(frame[:200], labels[:200]))
+    assert state["inputs"]["names"] == ["table:f0", "table:f1=down", "table:f1=up"]
+    assert roc_auc_score(labels[200:], modeller.predict(state, new)[:, 1]) > 0.85
+    assert np.flatnonzero(modeller.contributions(state, new).sum(axis=0)).tolist() == [0, 1]
+
+
 def test_tuning_sees_a_learned_view_refitted_in_each_inner_fold():
     frame, labels = cohort(120, 2, strength=0)
 

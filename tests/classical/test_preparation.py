@@ -50,6 +50,13 @@ def test_new_patients_are_coded_by_the_training_patients_alone():
     )
 
 
+def test_free_text_keeps_only_its_commonest_levels():
+    notes = pd.DataFrame({"note": [f"note {i}" for i in range(500)] + ["usual"] * 2})
+    state, x = fit_inputs(Features.from_frame(notes), InputOptions())
+    assert x.shape == (502, 100)
+    assert "table:note=usual" in state["names"]
+
+
 def mutations(n_rare=60):
     counts = pd.DataFrame(0.0, [f"p{i:03d}" for i in range(200)], ["TP53", "GATA3", *(f"G{i}" for i in range(n_rare))])
     counts.iloc[:100:2, 0], counts.iloc[10:30, 1], counts.iloc[:2, 2:], counts.iloc[150:, 2] = 2, 1, 1, 1

@@ -24,7 +24,7 @@ def feature_network(x: Floats, names: Sequence[str], risk: Floats) -> nx.Graph:
     np.fill_diagonal(distances, 0)
     first_copy = (distances < _SAME).argmax(axis=1)
     nodes = np.unique(first_copy)
-    labels = [" = ".join(names[copy] for copy in np.flatnonzero(first_copy == node)) for node in nodes]
+    labels = [" = ".join(names[copy] for copy in np.flatnonzero(first_copy == node).tolist()) for node in nodes]
     distances = distances[np.ix_(nodes, nodes)]
 
     graph = nx.Graph()

@@ -17,5 +17,6 @@ def target_basis(target: Target) -> Floats:
 def association(x: Floats, target: Target) -> Floats:
     """Each column's |Pearson r| with a score or two classes; with more classes, its correlation ratio."""
     centred = x - x.mean(axis=0)
-    strength: Floats = np.linalg.norm(target_basis(target).T @ centred, axis=0)
-    return strength / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    explained = np.linalg.norm(target_basis(target).T @ centred, axis=0)
+    strength: Floats = explained / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
+    return strength

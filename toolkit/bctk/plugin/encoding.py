@@ -8,13 +8,15 @@ from bctk.plugin.state import State
 
 # One wild value, as radiomics often gives, must not decide a prediction.
 _CLIP_SD = 6.0
+# Free text has a level for every patient.
+_MAX_LEVELS = 100
 
 
 def fit_encoding(table: Block) -> State:
     """Learn the coding of `Features.table`.
 
     Numbers are centred and scaled, and a missing one takes the mean; constant columns are dropped. Each
-    level seen here gets a 0/1 column, so a missing or new level is all zeros. In the state, `names` labels
+    level seen here (up to 100) gets a 0/1 column, so a missing or new level is all zeros. In the state, `names` labels
     the coded columns and `origins` gives each one's column in `table`.
     """
     values = table.values
@@ -32,7 +34,9 @@ def fit_encoding(table: Block) -> State:
     for column, name in enumerate(table.names if table.levels else ()):
         if name in table.levels:
             varies[column] = False
-            seen = np.unique(values[known[:, column], column]).astype(int)
+            codes, uses = np.unique(values[known[:, column], column].astype(int), return_counts=True)
+            commonest = np.lexsort(([table.levels[name][code] for code in codes], -uses))[:_MAX_LEVELS]
+            seen = codes[np.sort(commonest)]
             if len(seen) > 1 or not known[:, column].all():
                 level_columns += [column] * len(seen)
                 level_names += [table.levels[name][code] for code in seen]
@@ -51,7 +55,7 @@ def fit_encoding(table: Block) -> State:
 def encode(encoding: State, table: Block, *, keep_missing: bool = False) -> Floats:
     """Patients × coded columns. With `keep_missing`, gaps stay NaN, for models that handle them."""
     n_numeric = len(encoding["mean"])
-    coded = table.values.take(encoding["origins"], axis=1)
+    coded: Floats = table.values.take(np.asarray(encoding["origins"]), axis=1)
     missing = ~np.isfinite(coded)
     numbers = coded[:, :n_numeric]
     numbers -= encoding["mean"].astype(coded.dtype)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from bctk.arrays import Floats
+from bctk.arrays import Floats, Ints
 from bctk.plugin.contracts import Options
 from bctk.plugin.encoding import encode, fit_encoding
 from bctk.plugin.features import Features
@@ -46,6 +46,20 @@ def model_inputs(state: State, features: Features, *, keep_missing: bool = False
     """Any patients' matrix."""
     table = keep_recurrent(state["genes"], features).table
     return encode(state, normal_scores(state["ranks"], table) if state["ranks"] else table, keep_missing=keep_missing)
+
+
+def narrow_inputs(state: State, columns: Ints) -> State:
+    """A preparation that makes only these columns of the matrix, given in rising order."""
+    n_numeric = len(state["mean"])
+    numeric = columns[columns < n_numeric]
+    return state | {
+        "mean": state["mean"][numeric],
+        "scale": state["scale"][numeric],
+        "levels": [state["levels"][column - n_numeric] for column in columns[len(numeric) :]],
+        "origins": state["origins"][columns],
+        "names": [state["names"][column] for column in columns],
+        "sources": [state["sources"][column] for column in columns],
+    }
 
 
 def only_columns(features: Features, sources: Sequence[str]) -> Features:

@@ -116,7 +116,8 @@ def _sparse_path(
 ) -> Iterator[tuple[Floats, Floats]]:
     # Only a working set of coefficients is solved for, each held to its sign, which makes the lasso term smooth.
     # Those whose gradient would move them off zero then join it, until there are none.
-    coefficients, centre = np.zeros((x.shape[1], n_outputs)), np.zeros(n_outputs)
+    coefficients = np.zeros((x.shape[1], n_outputs))
+    centre: Floats = np.zeros(n_outputs)
     for cost in costs:
         lasso, ridge = l1_ratio / cost, (1 - l1_ratio) / cost
         for sweep in range(100):

@@ -8,13 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 from scipy.special import log_softmax
 from threadpoolctl import ThreadpoolController
 
 from bctk.arrays import Floats, Ints
+from bctk.plugin.association import association
 from bctk.plugin.contracts import Modeller, Section
 from bctk.plugin.features import Features
-from bctk.plugin.inputs import InputOptions, fit_inputs, model_inputs
+from bctk.plugin.inputs import InputOptions, fit_inputs, model_inputs, narrow_inputs
 from bctk.plugin.platt import platt_logs
 from bctk.plugin.state import State
 from bctk.plugin.target import Target
@@ -27,6 +29,15 @@ from bctk.plugin.weights import ClassWeights, class_weights, with_absent_classes
 class TabularOptions(InputOptions):
     class_weights: ClassWeights = "none"
     """Weigh classes inversely to their size (balanced) or to its root (sqrt). Probabilities are corrected after."""
+    screen: int = Field(0, ge=0)
+    """Of more columns than this, use those most associated with the target in the training patients. 0 uses all."""
+
+
+class TreeOptions(TabularOptions):
+    """Among tens of thousands of genes, trees are slow and spend most of their splits on noise."""
+
+    screen: int = Field(1000, ge=0)
+    """Of more columns than this, use those most associated with the target in the training patients. 0 uses all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +149,10 @@ class TabularModeller(Modeller):
         scaled = "rank-normalised" if self.options.scaling == "rank" else "standardised"
         imputed = "" if self.keeps_missing else ", missing values set to the mean,"
         text = f"Within each training set, numbers were {scaled}{imputed} and categories one-hot coded."
+        if most := self.options.screen:
+            text += (
+                f" Where there were more than {most:,} columns, the {most:,} most associated with the target were used."
+            )
         calibrated = " Scores were calibrated by Platt's method on three inner folds." if self.recalibrates else ""
         return text + self.weighting() + calibrated
 
@@ -159,6 +174,9 @@ class TabularModeller(Modeller):
     def _pose(self, training: Training) -> tuple[State, Problem | None]:
         target = training.target
         inputs, x = fit_inputs(training.features, self.options, keep_missing=self.keeps_missing)
+        if 0 < self.options.screen < x.shape[1]:
+            columns = np.sort(np.argsort(-association(np.nan_to_num(x), target), kind="stable")[: self.options.screen])
+            inputs, x = narrow_inputs(inputs, columns), x.take(columns, axis=1)
         problem = Problem.of(x, target, self.options.class_weights, training.seed)
         weights = problem.class_weights if problem else None
         return {"inputs": inputs, "counts": target.counts, "weights": weights}, problem
@@ -202,7 +220,9 @@ def vote_scores(shares: Floats) -> Floats:
 
 
 def _widened(logs: Floats, counts: Ints) -> Floats:
-    return logs if counts.all() else np.log(with_absent_classes(np.exp(logs), counts) + 1e-300)
+    if not counts.all():
+        logs = np.log(with_absent_classes(np.exp(logs), counts) + 1e-300)
+    return logs
 
 
 @cache
