@@ -124,7 +124,8 @@ def test_a_sequence_is_measured_on_its_own_grid_and_must_cover_the_lesion():
 
 def test_flags_override_the_parameter_file(tmp_path):
     file = tmp_path / "params.yaml"
-    text = "setting:\n  binCount: 9\n  label: 1\n  weightingNorm:\nimageType:\n  Original:\n  LoG: {sigma: [3], binCount: 4}"
+    text = "setting:\n  binCount: 9\n  label: 1\n  weightingNorm:\n"
+    text += "imageType:\n  Original:\n  LoG: {sigma: [3], binCount: 4}"
     file.write_text(text.replace("\n", "\r\n"), "utf-8-sig")
     plugin = Radiomics(params=file, bin_width=20, sigmas="1.5", classes="glcm_Contrast")
     params = {"setting": {"binWidth": 20}, "imageType": {"Original": {}, "LoG": {"sigma": [1.5]}}}

@@ -31,12 +31,14 @@ TAGS = {
     ("glszm", "szm_{}_3D"): "SmallAreaEmphasis sze, LargeAreaEmphasis lze, LowGrayLevelZoneEmphasis lgze, "
     "HighGrayLevelZoneEmphasis hgze, SmallAreaLowGrayLevelEmphasis szlge, SmallAreaHighGrayLevelEmphasis szhge, "
     "LargeAreaLowGrayLevelEmphasis lzlge, LargeAreaHighGrayLevelEmphasis lzhge, GrayLevelNonUniformity glnu, "
-    "GrayLevelNonUniformityNormalized glnu_norm, SizeZoneNonUniformity zsnu, SizeZoneNonUniformityNormalized zsnu_norm, "
+    "GrayLevelNonUniformityNormalized glnu_norm, SizeZoneNonUniformity zsnu, "
+    "SizeZoneNonUniformityNormalized zsnu_norm, "
     "ZonePercentage z_perc, GrayLevelVariance gl_var, ZoneVariance zs_var, ZoneEntropy zs_entr",
     ("ngtdm", "ngt_{}_3D"): "Coarseness coarseness, Contrast contrast, Busyness busyness, Complexity complexity, "
     "Strength strength",
     ("gldm", "ngl_{}_3D"): "SmallDependenceEmphasis lde, LargeDependenceEmphasis hde, LowGrayLevelEmphasis lgce, "
-    "HighGrayLevelEmphasis hgce, SmallDependenceLowGrayLevelEmphasis ldlge, SmallDependenceHighGrayLevelEmphasis ldhge, "
+    "HighGrayLevelEmphasis hgce, SmallDependenceLowGrayLevelEmphasis ldlge, "
+    "SmallDependenceHighGrayLevelEmphasis ldhge, "
     "LargeDependenceLowGrayLevelEmphasis hdlge, LargeDependenceHighGrayLevelEmphasis hdhge, "
     "GrayLevelNonUniformity glnu, DependenceNonUniformity dcnu, DependenceNonUniformityNormalized dcnu_norm, "
     "GrayLevelVariance gl_var, DependenceVariance dc_var, DependenceEntropy dc_entr",
@@ -56,6 +58,8 @@ def test_the_digital_phantom(data, aggregation, weighting):
     image, mask = sitk.ReadImage(folder / "image" / "phantom.nii.gz"), sitk.ReadImage(folder / "mask" / "mask.nii.gz")
     ours = extract_features(image, mask, {"featureClass": classes}, binWidth=1, weightingNorm=weighting)
     ours["original_firstorder_Kurtosis"] -= 3  # IBSI's is the excess.
+    for axis in ("Major", "Minor", "Least"):  # IBSI's covariance of the 74 voxels divides by 73.
+        ours[f"original_shape_{axis}AxisLength"] *= (74 / 73) ** 0.5
 
     wrong = {}
     for name, tag in tags.items():

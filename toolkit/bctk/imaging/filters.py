@@ -13,6 +13,7 @@ from bctk.imaging.volume import Region, Volume
 
 # The recursive Gaussian's tail falls as exp(−1.37 x / σ); this far out it is below single precision.
 _GAUSSIAN_REACH = 14
+_SLAB_VOXELS = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,24 +57,35 @@ def laplacian_of_gaussian(image: Intensities, region: Region, sigma_mm: float) -
     """
     spacing = image.volume.spacing[::-1]
     wide, wanted = image.widen(region, [math.ceil(_GAUSSIAN_REACH * sigma_mm / step) for step in spacing])
-    voxels = image.read(wide).astype(np.float64, copy=False)
-    axes = image.axes[::-1]
-    total = np.zeros(voxels[wanted].shape, np.float32)
+    sizes, axes = [part.stop - part.start for part in wide], image.axes[::-1]
+    total = np.zeros([part.stop - part.start for part in region], np.float32)
     for curved in axes:
-        result = voxels
-        for axis in [curved, *(other for other in axes if other != curved)]:
-            matrix = _gaussian_matrix(voxels.shape[axis], spacing[axis], sigma_mm, axis == curved)[wanted[axis]]
-            result = _along(matrix, result, axis).astype(np.float32).astype(np.float64)
-        total[:] = total + result * (1 / spacing[curved] ** 2)
+        *first, last = [curved, *(other for other in axes if other != curved)]
+        passes = {
+            axis: _gaussian_matrix(sizes[axis], spacing[axis], sigma_mm, axis == curved)[wanted[axis]] for axis in axes
+        }
+        # The margins are wide, so all but the last pass are made a slab at a time.
+        slabs, thickness = [], max(_SLAB_VOXELS * sizes[last] // math.prod(sizes), 1)
+        for start in range(wide[last].start, wide[last].stop, thickness):
+            cut = slice(start, min(start + thickness, wide[last].stop))
+            z, y, x = (cut if axis == last else wide[axis] for axis in range(3))
+            slabs.append(image.read((z, y, x)))
+            for axis in first:
+                slabs[-1] = _along(passes[axis], slabs[-1], axis)
+        derivative = _along(passes[last], np.concatenate(slabs, last), last)
+        total[:] = total + derivative.astype(np.float64) * (1 / spacing[curved] ** 2)
     return total
 
 
-def _along(matrix: Floats, array: Floats, axis: int) -> Floats:
-    if axis == 1:
-        return matrix @ array
+def _along(matrix: Floats, array: Array, axis: int) -> Floats:
+    """Each line times the matrix, computed in double precision and kept in single."""
     shape = [len(matrix) if other == axis else size for other, size in enumerate(array.shape)]
-    lines = matrix @ array.reshape(len(array), -1) if axis == 0 else array.reshape(-1, array.shape[2]) @ matrix.T
-    return lines.reshape(shape)
+    array = array.astype(np.float64, order="C")
+    if axis == 2:
+        lines = array.reshape(-1, array.shape[2]) @ matrix.T
+    else:
+        lines = matrix @ (array.reshape(len(array), -1) if axis == 0 else array)
+    return lines.reshape(shape).astype(np.float32)
 
 
 @lru_cache(maxsize=32)

@@ -126,7 +126,7 @@ def _survey(mask: Bools, spacing: Floats) -> _Survey:
 def _visit(
     codes: Array, crossed: Ints, rows: int, columns: int, cases: Ints, vertices: Array
 ) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
-    """Fill `cases` and `vertices`. Returns their number, Σ (1, z, y, x) over voxels, and Σ of each product of z, y, x."""
+    """Fill `cases` and `vertices`. Returns how many vertices, and the voxels' sums of 1, z, y, x and their products."""
     found = count = sum_z = sum_y = sum_x = zz = zy = zx = yy = yx = xx = 0
     for index in range(len(crossed)):
         cube = np.uint32(crossed[index])

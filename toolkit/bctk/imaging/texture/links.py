@@ -29,7 +29,7 @@ def find_links(grid: Array, first: int, last: int, step: int, links: Array) -> i
     for start in range(first, last + 1, 64):
         word = _equal_levels(grid, start, start + step)
         if start + 63 > last:
-            word &= (1 << (last + 1 - start)) - 1
+            word &= ~(-1 << (last + 1 - start))
         if word:
             for offset in range(0, 64, 8):
                 byte = np.uint8(word >> offset)
