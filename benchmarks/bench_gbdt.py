@@ -65,8 +65,9 @@ def run() -> Iterator[Row]:
             ours = best_time(lambda: bctk.fit("gbdt", **arguments), 1) - report_times[0]
 
     def bare_loop() -> None:
+        binned: dict[Any, lightgbm.Dataset] = {}
         for parameters, problem, rounds, held_out in fits:
-            data = lightgbm.Dataset(problem.x, problem.labels)
+            data = binned.setdefault(problem, lightgbm.Dataset(problem.x, problem.labels))
             lightgbm.train(parameters, data, rounds, keep_training_booster=True).predict(held_out, num_threads=1)
 
     bare = best_time(bare_loop, 1)

@@ -117,8 +117,10 @@ class Gbdt(TabularModeller):
     def _boost(self, problem: Problem, path: Sequence[Setting]) -> Iterator[lightgbm.Booster]:
         """One booster, as it reaches each setting's rounds."""
         parameters = self.parameters(problem, path[0]["leaves"])
-        data = lightgbm.Dataset(problem.x, problem.labels, weight=problem.weights, params=parameters)
-        booster = lightgbm.Booster(parameters, data)
+        if "binned" not in problem.memo:
+            weights = None if (problem.class_weights == 1).all() else problem.weights
+            problem.memo["binned"] = lightgbm.Dataset(problem.x, problem.labels, weight=weights, params=parameters)
+        booster = lightgbm.Booster(parameters, problem.memo["binned"])
         done = 0
         for setting in path:
             for _ in range(setting["rounds"] - done):

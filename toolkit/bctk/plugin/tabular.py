@@ -48,7 +48,7 @@ class Problem:
     labels: Ints
     class_weights: Floats
     seed: int
-    memo: dict[Any, Any] = field(default_factory=dict)
+    memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """For work that several paths share."""
 
     @classmethod
