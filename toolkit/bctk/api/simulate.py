@@ -78,7 +78,7 @@ def _clinical(random: np.random.Generator, patients: Array, traits: Floats) -> p
         result = np.where(trait + random.normal(0, 0.8, PATIENTS) > 0, "Positive", "Negative")
         return np.where(random.random(PATIENTS) < untested, "", result)
 
-    to_relapse = random.exponential(260 * np.exp(-1.1 * aggressiveness))
+    to_relapse = random.exponential(220 * np.exp(-1.6 * aggressiveness))
     followed = random.uniform(48, 120, PATIENTS)
     return pd.DataFrame(
         {

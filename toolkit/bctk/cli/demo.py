@@ -16,16 +16,16 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--out", type=click.Path(path_type=Path), default="bct-demo", show_default=True, help="Its folder.")
 @shared("jobs", "seed", "device")
-@click.pass_context
-def demo(context: click.Context, out: Path, **options: Any) -> None:
+def demo(out: Path, **options: Any) -> None:
     """Try everything on a simulated cohort.
 
     Writes MRI, mutations, expression and a clinical table as ordinary files, then imports, extracts, fits and
     compares, printing each command. It needs no network, and touches nothing outside its folder.
     """
+    bct = click.get_current_context().find_root().command
 
     def run(step: "Step") -> None:
-        context.find_root().command.main(shlex.split(step.line)[1:], "bct", standalone_mode=False)
+        bct.main(shlex.split(step.line)[1:], "bct", standalone_mode=False)
 
     pages = bctk.demo(out, run=run, **options)
     click.echo("\n# Done. Open these in a browser:\n" + "\n".join(map(str, pages)))
