@@ -23,4 +23,5 @@ from .api.predict import predict as predict
 from .api.robustness import robustness as robustness
 from .api.scan import scan as scan
 from .api.segment import segment as segment
+from .api.sheet import sheet as sheet
 from .errors import BctError as BctError

@@ -20,6 +20,7 @@ _COMMANDS = {
     "plugins": "plugins:plugins",
     "import": "importing:import_group",
     "scan": "scan:scan",
+    "sheet": "sheet:sheet",
     "check": "check:check",
     "segment": "segment:segment",
     "extract": "extract:extract",

@@ -62,13 +62,15 @@ class CaseSheet:
         return table.where(table.notna(), None)
 
 
-def read_cases(sheet: str | Path | pd.DataFrame, date_format: str | None = None) -> CaseSheet:
-    """Read a sheet, or a DataFrame whose paths are relative to the working folder.
+def read_cases(
+    sheet: str | Path | pd.DataFrame, date_format: str | None = None, folder: Path | None = None
+) -> CaseSheet:
+    """Read a sheet or a DataFrame. Paths start from `folder`: by default the sheet's, or the working folder.
 
     What is wrong with one row's files or numbers fails that case when it is opened. Wrong keys fail the sheet.
     """
     table = read_cells(sheet)
-    folder = Path.cwd() if isinstance(sheet, pd.DataFrame) else Path(sheet).absolute().parent
+    folder = (folder or (Path() if isinstance(sheet, pd.DataFrame) else Path(sheet).parent)).absolute()
     columns = _find_columns(table, folder)
     patients = normalise_ids(table[columns["patient_id"]])
     if patients.isna().any():
@@ -148,7 +150,10 @@ def _find_columns(table: pd.DataFrame, folder: Path) -> dict[str, str]:
         raise BctError("The case sheet has no rows. Add one for each lesion, or let `bct scan` write them.")
     for key in ("patient_id", "image"):
         if key not in found:
-            raise BctError(f"The case sheet needs a filled `{key}` column. Its columns: {some_of(table.columns, 12)}.")
+            raise BctError(
+                f"The case sheet needs a filled `{key}` column. Its columns: {some_of(table.columns, 12)}. "
+                "`bct sheet` makes one from a table with other headers."
+            )
     for header in found.values():
         if len(headers[header]) > 1:
             raise BctError(f"The case sheet has `{header}` twice: {some_of(headers[header])}. Remove or rename one.")
