@@ -95,7 +95,15 @@ def test_a_tiny_fold_that_lacks_a_class_still_gives_probabilities(network, n):
     probabilities = model.predict(model.fit(Training.of(features.take(rows), target.take(rows))), features)
     assert probabilities.sum(axis=1) == pytest.approx(1)
     assert probabilities[:, 2].min() > 0
-    assert probabilities[:, 2].mean() < 0.2
+    assert probabilities.mean(axis=0).argmin() == 2
+
+
+@every_network
+@pytest.mark.parametrize("width", [0, 30])
+def test_a_fold_with_nothing_to_learn_from_predicts_the_prevalence(network, width):
+    target = Target.from_labels(np.arange(60) % 5 == 0)
+    _, probabilities = held_out(network(CPU, networks=1, epochs=5), one_view(np.ones((60, width))), target, 50)
+    assert probabilities[:, 1] == pytest.approx([0.2] * 10, abs=0.05)
 
 
 @every_network

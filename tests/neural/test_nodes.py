@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 
 from bctk.neural.nodes import encode_nodes, fit_nodes, node_gains
 from bctk.neural.summary import principal_axes
-from bctk.plugin import BctError, Features
+from bctk.plugin import Features
 from tests.neural.simulated import one_view
 
 
@@ -81,11 +81,6 @@ def test_only_an_embedding_keeps_its_lesions_apart():
     for cohort, copies in ((features, [1, 0, 1, 1, 0]), (embedded, [3, 0, 1, 1, 0])):
         [node] = encode_nodes(coded(cohort), cohort)
         assert node[..., 0].sum(axis=1).tolist() == copies
-
-
-def test_constant_inputs_are_refused():
-    with pytest.raises(BctError, match="No feature varies"):
-        coded(one_view(np.ones((10, 30))))
 
 
 @given(st.integers(3, 30), st.integers(2, 30), st.integers(1, 8))

@@ -19,7 +19,7 @@ from tests.neural.stock import StockRgcn
 
 def untrained(features, layers=2, seed=0):
     coding, _ = fit_nodes(features, np.zeros(len(features), int), [np.arange(len(features))], 16, "ranks")
-    inputs = arrange(encode_nodes(coding, features), [node["modality"] for node in coding["nodes"]], len(features))
+    inputs = arrange(encode_nodes(coding, features), [node["modality"] for node in coding["nodes"]])
     random = np.random.default_rng(seed)
     shapes = initial_weights(inputs, 6, layers, 3, random)
     weights = {name: random.normal(0, 0.3, array.shape) for name, array in shapes.items()}
@@ -68,7 +68,7 @@ def test_a_dropped_test_is_a_missing_test():
     masks = [random.random(node.shape[:2]) < 0.4 for node in encoded]
     kept = np.hstack([random.random((30, 5)) < 0.5, *masks]).astype(float)
     fewer = [node * mask[..., None] for node, mask in zip(encoded, masks, strict=True)]
-    missing = arrange(fewer, [node["modality"] for node in coding["nodes"]], 30).values
+    missing = arrange(fewer, [node["modality"] for node in coding["nodes"]]).values
     torch.testing.assert_close(
         graph_logits(stacked([weights]), stacked([{**batch, "kept": kept}])),
         graph_logits(stacked([weights]), stacked([{**batch, "values": missing}])),

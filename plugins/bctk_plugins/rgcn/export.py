@@ -39,7 +39,7 @@ def coded_graphs(coding: State, features: Features) -> list[Any]:
     """The graphs under a coding of nodes that is already fitted, such as a trained `rgcn`'s."""
     nodes = coding["nodes"]
     modalities = [node["modality"] for node in nodes]
-    inputs = arrange(encode_nodes(coding, features), modalities, len(features))
+    inputs = arrange(encode_nodes(coding, features), modalities)
     names = np.array(slot_names(inputs, nodes))
     kinds = inputs.constants["encoders"].argmax(axis=1)
     # The template numbers only the disciplines that it has; exported types mean the same in every cohort.

@@ -42,8 +42,8 @@ class Rgcn(NodeClassifier):
     options: RgcnOptions
     packages = ("torch", "torch-geometric")
 
-    def inputs(self, nodes: Sequence[Floats], modalities: Sequence[Modality], n_patients: int) -> Inputs:
-        return arrange(nodes, modalities, n_patients)
+    def inputs(self, nodes: Sequence[Floats], modalities: Sequence[Modality]) -> Inputs:
+        return arrange(nodes, modalities)
 
     def build(self, inputs: Inputs, n_classes: int, random: np.random.Generator) -> Member:
         options, slots = self.options, inputs.values.shape[1]

@@ -21,13 +21,13 @@ def relations(n_disciplines: int) -> list[tuple[int, int]]:
     return [ends for pair in pairs for ends in (pair, pair[::-1])]
 
 
-def arrange(nodes: Sequence[Floats], modalities: Sequence[Modality], n_patients: int) -> Inputs:
+def arrange(nodes: Sequence[Floats], modalities: Sequence[Modality]) -> Inputs:
     """Every patient on the template: the patient's slot, the latent nodes' slots, then a slot per test or lesion.
 
     `values` is patients × slots × values, and its first value says whether the node is there. `types` (types ×
     slots) and `encoders` (slots × encoders) are one-hot: a view's lesions share an encoder, and all else has its own.
     """
-    disciplines = list(dict.fromkeys(modalities))
+    disciplines, n_patients = list(dict.fromkeys(modalities)), len(nodes[0])
     hub = np.ones((n_patients, 1, 1), np.float32)
     parts = [hub] * (1 + len(disciplines)) + list(nodes)
     types = [0, *range(1, 2 * len(disciplines), 2), *(2 * disciplines.index(own) + 2 for own in modalities)]
@@ -38,8 +38,7 @@ def arrange(nodes: Sequence[Floats], modalities: Sequence[Modality], n_patients:
     slot_types = np.array(types)[encoders]
     for d in range(len(disciplines)):
         values[:, 1 + d, 0] = values[:, slot_types == 2 * d + 2, 0].max(axis=1)
-    # One discipline at least, so that a graph without tests still has weights of every name.
-    one_hot = np.eye(1 + 2 * max(len(disciplines), 1), dtype=np.float32)[:, slot_types]
+    one_hot = np.eye(1 + 2 * len(disciplines), dtype=np.float32)[:, slot_types]
     origins = np.maximum(encoders - 1 - len(disciplines), -1)
     return Inputs(values, origins, {"types": one_hot, "encoders": np.eye(len(parts), dtype=np.float32)[encoders]})
 

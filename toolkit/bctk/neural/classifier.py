@@ -97,7 +97,7 @@ class NodeClassifier(Modeller):
     packages: ClassVar[tuple[str, ...]] = ("torch",)
 
     @abstractmethod
-    def inputs(self, nodes: Sequence[Floats], modalities: Sequence[Modality], n_patients: int) -> Inputs:
+    def inputs(self, nodes: Sequence[Floats], modalities: Sequence[Modality]) -> Inputs:
         """Arrange the output of `encode_nodes` for the network."""
 
     @abstractmethod
@@ -171,7 +171,7 @@ class NodeClassifier(Modeller):
         """The output of `encode_nodes` as each of the state's networks reads it."""
         nodes, networks = state["coding"]["nodes"], state["networks"]
         arranged = {
-            own: self.inputs([encoded[i] for i in own], [nodes[i]["modality"] for i in own], len(encoded[0]))
+            own: self.inputs([encoded[i] for i in own], [nodes[i]["modality"] for i in own])
             for own in {tuple(network["nodes"]) for network in networks}
         }
         return [arranged[tuple(network["nodes"])].with_gains(network["gains"]) for network in networks]

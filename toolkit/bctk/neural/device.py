@@ -1,6 +1,7 @@
 """Where a network runs, and how a run is made repeatable there."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -61,7 +62,8 @@ def replayed(step: Callable[[], None], device: torch.device) -> Callable[[], Non
         calls += 1
         if calls <= _WARM_UP_CALLS:
             side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
+            with torch.cuda.stream(side), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
                 step()
             torch.cuda.current_stream().wait_stream(side)
             return

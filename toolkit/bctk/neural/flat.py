@@ -43,10 +43,9 @@ class FlatClassifier(NodeClassifier):
         """What is done to models × patients × values before the dense layers."""
         return values
 
-    def inputs(self, nodes: Sequence[Floats], modalities: Sequence[Modality], n_patients: int) -> Inputs:
-        values = np.hstack([np.zeros((n_patients, 0 if nodes else 1), np.float32), *map(mean_copy, nodes)])
-        origins = np.repeat(range(len(nodes)), [node.shape[2] for node in nodes]) if nodes else np.array([-1])
-        return Inputs(values, origins)
+    def inputs(self, nodes: Sequence[Floats], modalities: Sequence[Modality]) -> Inputs:
+        origins = np.repeat(range(len(nodes)), [node.shape[2] for node in nodes])
+        return Inputs(np.hstack([mean_copy(node) for node in nodes]), origins)
 
     def build(self, inputs: Inputs, n_classes: int, random: np.random.Generator) -> Member:
         options = self.options

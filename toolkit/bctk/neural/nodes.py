@@ -11,7 +11,6 @@ import numpy as np
 from scipy import special
 
 from bctk.arrays import Floats, Ints
-from bctk.errors import BctError
 from bctk.neural.summary import fit_summary, summarise
 from bctk.plugin.encoding import encode, fit_encoding
 from bctk.plugin.features import Block, Features
@@ -60,7 +59,8 @@ def fit_nodes(
         for column in sorted(set().union(*picks)):
             add(_column_node(group, column, numbers), group, [column in pick for pick in picks])
     if not nodes:
-        raise BctError("No feature varies among the training patients. Check --features and --where.")
+        # As when a fold's selection keeps no column. Everyone lacks this node, so a model learns the prevalence.
+        nodes, chosen = [{"kind": "nothing", "name": "nothing", "modality": MODALITIES[0]}], [[0] for _ in subsets]
     return {"recurrent": recurrent, "nodes": nodes}, chosen
 
 
@@ -71,6 +71,8 @@ def encode_nodes(coding: State, features: Features) -> list[Floats]:
     positions = {view: {name: i for i, name in enumerate(block.names)} for view, block in blocks.items()}
     encoded = []
     for node in coding["nodes"]:
+        if node["kind"] == "nothing":
+            return [np.zeros((len(features), 1, 1), np.float32)]
         block = (blocks if node["kind"] == "lesions" else by_patient)[node["view"]]
         block = block.select([positions[node["view"]][name] for name in node["columns"]])
         present = np.isfinite(block.values).any(axis=1)
