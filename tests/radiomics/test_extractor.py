@@ -228,3 +228,10 @@ def test_the_command_stores_good_cases_and_their_maps_and_reports_a_bad_one(repo
     written = sitk.ReadImage(tmp_path / "maps" / "good" / "original_firstorder_Maximum.nrrd")
     centre = written.TransformPhysicalPointToIndex(to_itk(image).TransformIndexToPhysicalPoint((12, 10, 7)))
     assert written[centre] == image[6:9, 9:12, 11:14].max()
+
+
+def test_the_example_in_the_docs_runs(pytestconfig):
+    page, made = (pytestconfig.rootpath / "docs" / "radiomics.md").read_text("utf-8"), {}
+    exec(page.split("```python")[1].split("```")[0], made)
+    assert len(made["features"]) == 107
+    assert made["maps"]["original_glcm_JointEntropy"].array.shape == (11, 24, 24)

@@ -80,7 +80,8 @@ class Engine:
         return asked
 
     def _shape(self, case: Prepared) -> dict[str, float]:
-        found, spacing = {}, case.image.volume.spacing[::-1]
+        found: dict[str, float] = {}
+        spacing = case.image.volume.spacing[::-1]
         for family, names in self.shape_classes(case).items():
             if family == "shape":
                 values = shape_3d(case.outline, spacing)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from bctk.arrays import Array, Floats
+from bctk.arrays import Array
 from bctk.imaging import filters
 from bctk.imaging.lesion import Lesion
 from bctk.imaging.volume import Region
@@ -54,7 +55,7 @@ def _wavelets(case: Prepared, region: Region, settings: ImageSettings) -> Iterat
             yield from ((f"wavelet{level if level > 1 else ''}-{name}", band) for name, band in bands.items())
 
 
-def _rescaled(kind: str, values: Floats, largest: float) -> Floats:
+def _rescaled(kind: str, values: Array, largest: float) -> Any:
     """A function of each intensity, scaled so that the whole image's largest magnitude stays what it was."""
     if not largest:
         return values

@@ -23,7 +23,7 @@ class Pyradiomics(Engine):
     def features(self, image: Volume, mask: Volume, lesion: Lesion, shape: bool = True) -> dict[str, float]:
         case, image, usable = self._checked(image, mask, lesion)
         shapes, texture = self.shape_classes(case) if shape else {}, self.parameters.texture
-        found = {}
+        found: dict[str, Any] = {}
         if "shape2D" in shapes and case.flat_axis is None:
             # Its extractor skips the class for a slice of a volume, so the class is called by itself.
             found |= self._slice_shape(case, shapes.pop("shape2D"))
@@ -67,9 +67,13 @@ class Pyradiomics(Engine):
 
         logging.getLogger("radiomics").setLevel(logging.ERROR)
         common = self.parameters.settings
-        settings = _keywords(case, common) | {"label": 1, "additionalInfo": False, "geometryTolerance": None}
+        settings: dict[str, Any] = _keywords(case, common) | {
+            "label": 1,
+            "additionalInfo": False,
+            "geometryTolerance": None,
+        }
         settings["voxelBatch"] = batch  # By default it holds every window's matrices at once.
-        if case.flat_axis is not None and len(spacing := settings["resampledPixelSpacing"] or ()) == 3:
+        if case.flat_axis is not None and len(spacing := common.resampledPixelSpacing or ()) == 3:
             settings["resampledPixelSpacing"] = np.delete(spacing, 2 - case.flat_axis).tolist()
         extractor = RadiomicsFeatureExtractor(**settings)
         extractor.enabledFeatures = {family: list(names) for family, names in classes.items()}

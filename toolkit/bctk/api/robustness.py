@@ -123,7 +123,7 @@ class _Outlines:
             masks = ChainMap({"mask": mask}, cast(MutableMapping[str, Volume], lesion.masks))
             rows.append(self.plugin.extract(replace(lesion, masks=masks)))
             dice.append(2 * np.count_nonzero(own & mask.array) / (np.count_nonzero(own) + np.count_nonzero(mask.array)))
-        return pd.DataFrame(rows), dice
+        return pd.DataFrame(rows), list(map(float, dice))
 
     def _others(self, case: Case, lesion: Lesion) -> Iterator[Volume]:
         if self.columns:

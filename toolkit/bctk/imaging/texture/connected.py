@@ -72,7 +72,7 @@ def _measure_runs(
         used = filled = np.int64(0)
         for direction in range(len(steps)):
             step = steps[direction]
-            found = find_links(grid, np.int64(members[0]), np.int64(members[-1]), step, links)
+            found = find_links(grid, np.int64(members[0]), np.int64(members[-1]), step, np.bool_(False), links)
             if found or _shares_a_line(grid, members, step, offsets[direction], block_shape):
                 _follow_runs(grid, step, links[:found], behind, reaching)
                 filled = _tally_runs(reaching, low, high, weights[direction], tally[0], tally[1], filled)
@@ -148,7 +148,9 @@ def _measure_zones(
             parent[voxel] = voxel
         for first in range(members[0], members[-1] + 1, _STRETCH):
             for step in steps:
-                found = find_links(grid, first, min(first + _STRETCH - 1, members[-1]), step, links)
+                # Once rows are joined, one link between two of their runs is as good as all.
+                rows_joined = steps[0] == 1 and step != 1
+                found = find_links(grid, first, min(first + _STRETCH - 1, members[-1]), step, rows_joined, links)
                 _join(parent, links[:found], step, partners)
         columns = filled = np.int64(0)
         for zone in range(_size_zones(parent, members, links, partners)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from bctk.arrays import Array, Floats, Ints
 from bctk.imaging.compiled import compiled, inner
-from bctk.imaging.texture.mcc import maximal_correlation, mcc_workspace
+from bctk.imaging.texture.mcc import MccRoom, maximal_correlation, mcc_workspace
 from bctk.imaging.texture.regions import Regions, TextureSettings, directions, flat_steps, padded
 from bctk.imaging.texture.tally import add, clear, count_log_count, divide, dot, new_tally, place
 
@@ -67,7 +67,7 @@ def measure(regions: Regions, settings: TextureSettings, wanted: Collection[str]
     return features
 
 
-def _workspace(top: int, distinct: int) -> tuple[Floats, Array, Floats, Floats, tuple[Array, Floats, Floats]]:
+def _workspace(top: int, distinct: int) -> tuple[Floats, Array, Floats, Floats, MccRoom]:
     """A tally, its four margins, the weights of each difference in level, and room for MCC."""
     return *new_tally(top + 1, top + 1), np.zeros((4, 2 * top + 2)), _closeness(top), mcc_workspace(top, distinct)
 
@@ -94,7 +94,7 @@ def _measure(
     cells: Array,
     margins: Floats,
     closeness: Floats,
-    room: tuple[Array, Floats, Floats],
+    room: MccRoom,
     features: Floats,
 ) -> None:
     for region in range(len(features)):
@@ -102,7 +102,7 @@ def _measure(
         used = filled = np.int64(0)
         for direction in range(len(steps)):
             ahead, weight = grid[steps[direction] :], weights[direction]
-            if weight and len(members) > pairs.size // 4:  # Plain counting is faster, once it repays a scan.
+            if weight and len(members) > pairs.size * 2 // 3:  # Plain counting is faster, once it repays a scan.
                 _count_pairs(grid, ahead, members, pairs)
                 filled = _tally_counts(pairs, weight, symmetric, matrix, cells, filled)
             elif weight:
@@ -121,7 +121,7 @@ def _measure_counts(
     cells: Array,
     margins: Floats,
     closeness: Floats,
-    room: tuple[Array, Floats, Floats],
+    room: MccRoom,
     features: Floats,
 ) -> None:
     used = np.int64(0)
@@ -177,7 +177,7 @@ def _add_features(
     depth: int,
     margins: Floats,
     closeness: Floats,
-    room: tuple[Array, Floats, Floats],
+    room: MccRoom,
     features: Floats,
 ) -> None:
     """Add one matrix's features to `features`, and leave the matrix empty."""

@@ -23,14 +23,19 @@ _BIT_COUNTS = _BITS.sum(axis=1).astype(np.uint8)
 
 
 @inner
-def find_links(grid: Array, first: int, last: int, step: int, links: Array) -> int:
-    """List the positions from `first` to `last` whose level is above 0 and recurs one step on. Returns how many."""
+def find_links(grid: Array, first: int, last: int, step: int, one_per_run: bool, links: Array) -> int:
+    """List the positions from `first` to `last` whose level is above 0 and recurs one step on. Returns how many.
+
+    With `one_per_run`, a link is left out if the position before it has the same level and is linked too.
+    """
     found = 0
     for start in range(first, last + 1, 64):
         word = _equal_levels(grid, start, start + step)
         if start + 63 > last:
             word &= ~(-1 << (last + 1 - start))
         if word:
+            if one_per_run:
+                word &= ~((word & _equal_levels(grid, start, start + 1)) << 1)
             for offset in range(0, 64, 8):
                 byte = np.uint8(word >> offset)
                 _write_eight(links, found, _SET_BITS, 8 * byte, start + offset)

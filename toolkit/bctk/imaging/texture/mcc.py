@@ -15,27 +15,25 @@ from bctk.imaging.texture.tally import clear, dot, place
 _EPSILON = float(np.spacing(1))  # pyradiomics adds it to p(i) p(j), which shows on rare levels of large lesions.
 _START = np.random.default_rng(0).uniform(-1, 1, 4096)
 _BLOCK = 8
+_DENSE_SHARE = 16  # A cell of a full matrix is multiplied this many times faster than a listed one.
+
+MccRoom = tuple[Array, Floats, Floats, Floats, Array]
 
 
-def mcc_workspace(top_level: int, distinct: int) -> tuple[Array, Floats, Floats]:
-    """Room for each level's rank, for S and its transpose, and for the vectors and the tridiagonal matrix."""
+def mcc_workspace(top_level: int, distinct: int) -> MccRoom:
+    """Room for each level's rank, the vectors, S and its transpose in full, and S as a list of values and places."""
     side = distinct + -distinct % _BLOCK
-    return np.empty(top_level + 1, np.uint16), np.empty((2, side, side)), np.empty((7, 4 * side))
+    listed = side * side // _DENSE_SHARE
+    vectors, full = np.empty((7, 4 * side)), np.empty((2, side, side))
+    return np.empty(top_level + 1, np.uint16), vectors, full, np.empty(listed), np.empty((2, listed), np.uint16)
 
 
 @inner
 def maximal_correlation(
-    matrix: Floats,
-    cells: Array,
-    symmetric: bool,
-    rows: Floats,
-    columns: Floats,
-    low: int,
-    high: int,
-    room: tuple[Array, Floats, Floats],
+    matrix: Floats, cells: Array, symmetric: bool, rows: Floats, columns: Floats, low: int, high: int, room: MccRoom
 ) -> float:
     """From a tally, its margins and the range of its levels."""
-    rank, both, vectors = room
+    rank, vectors, full, values, places = room
     known, size, total = vectors[0], 0, 0.0
     for level in range(low, high):
         if rows[level] or columns[level]:
@@ -43,20 +41,25 @@ def maximal_correlation(
             size, total = size + 1, total + columns[level]
     side = size + -size % _BLOCK
     clear(known[size:side])
-    scaled, transposed = both[0], both[0 if symmetric else 1]
-    for row in range(side):
+    listed = len(cells) if len(cells) * _DENSE_SHARE <= side * side else 0
+    scaled, transposed = full[0], full[0 if symmetric else 1]
+    for row in range(0 if listed else side):
         clear(scaled[row][:side])
         clear(transposed[row][:side])
-    for cell in cells:
-        i, j = place(cell)
+    for index in range(len(cells)):
+        i, j = place(cells[index])
         value = matrix[i, j] / math.sqrt(rows[i] * columns[j] + _EPSILON * total * total)
-        scaled[rank[i], rank[j]] += value
-        transposed[rank[j], rank[i]] += value
-    return math.sqrt(_second_eigenvalue(scaled, transposed, side, vectors))
+        if listed:
+            values[index], places[0, index], places[1, index] = value, rank[i], rank[j]
+        else:
+            scaled[rank[i], rank[j]] += value
+            transposed[rank[j], rank[i]] += value
+    return math.sqrt(_second_eigenvalue(room, side, listed, symmetric))
 
 
 @inner
-def _second_eigenvalue(scaled: Floats, transposed: Floats, side: int, vectors: Floats) -> float:
+def _second_eigenvalue(room: MccRoom, side: int, listed: int, symmetric: bool) -> float:
+    _, vectors, full, values, places = room
     known, image, diagonal, beside_squared = vectors[0][:side], vectors[1][:side], vectors[2], vectors[3]
     previous, current, following = vectors[4][:side], vectors[5][:side], vectors[6][:side]
     _normalise(known)
@@ -70,17 +73,31 @@ def _second_eigenvalue(scaled: Floats, transposed: Floats, side: int, vectors: F
             estimate = _largest_root(diagonal[:step], beside_squared)
             break
         _normalise(current)
-        _combine_rows(transposed, current, image)
-        _combine_rows(scaled, image, following)
+        if listed:
+            _multiply_listed(values[:listed], places[0], places[1], symmetric, current, image)
+            _multiply_listed(values[:listed], places[1], places[0], symmetric, image, following)
+        else:
+            _combine_rows(full[0 if symmetric else 1], current, image)
+            _combine_rows(full[0], image, following)
         diagonal[step] = dot(image, image)
         _add_multiple(following, current, -diagonal[step])
         _add_multiple(following, previous, -math.sqrt(beside_squared[step]))
         previous, current, following = current, following, previous
         if step >= 3 and step % 2:
             before, estimate = estimate, _largest_root(diagonal[: step + 1], beside_squared)
-            if estimate - before <= 1e-11 * estimate or estimate > 1 - 1e-9:
+            if estimate - before <= 1e-10 * estimate or estimate > 1 - 1e-9:
                 break
     return min(max(estimate, 0.0), 1.0)
+
+
+@inner_sum
+def _multiply_listed(values: Floats, rows: Array, columns: Array, mirror: bool, vector: Floats, result: Floats) -> None:
+    clear(result)
+    for index in range(len(values)):
+        value, row, column = values[index], rows[index], columns[index]
+        result[row] += value * vector[column]
+        if mirror:
+            result[column] += value * vector[row]
 
 
 @inner_sum

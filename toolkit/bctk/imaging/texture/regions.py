@@ -154,7 +154,8 @@ def _filled(grid: Array, most: int) -> Array:
 
 @compiled
 def _list_filled(grid: Array, voxels: Array) -> int:
-    return find_links(grid, np.int64(0), len(grid) - OVERRUN - 1, np.int64(0), voxels)  # Each is its own equal.
+    zero = np.int64(0)  # With a step of zero, each voxel is its own equal.
+    return find_links(grid, zero, len(grid) - OVERRUN - 1, zero, np.bool_(False), voxels)
 
 
 @compiled
