@@ -154,6 +154,7 @@ def test_flags_override_the_parameter_file(tmp_path):
         ("featureClass: {glcm: [Contrst]}", "Did you mean 'Contrast'"),
         ("featureClass: {glcm: [Homogeneity1]}", "equals glcm's Id"),
         ("setting: {a: [", "cannot be read"),
+        ("setting:\n  binWidth: 5\n  binWidth: 6", "`binWidth` again on line 3"),
         ("", "has none"),
     ],
 )

@@ -138,7 +138,9 @@ def read_document(params: str | Path | Mapping[str, Any] | None) -> dict[str, di
         import yaml
 
         try:
-            content = yaml.safe_load(Path(params).read_bytes())
+            text = Path(params).read_bytes()
+            content = yaml.safe_load(text)
+            _refuse_repeats(yaml.compose(text, yaml.SafeLoader))
         except (OSError, yaml.YAMLError) as error:
             raise BctError(f"The parameter file {params} cannot be read: {' '.join(str(error).split())}") from None
     if not isinstance(content, Mapping):
@@ -148,6 +150,16 @@ def read_document(params: str | Path | Mapping[str, Any] | None) -> dict[str, di
             raise BctError(f"The parameters have a section {name!r}, which is unknown. {suggest(str(name), _SECTIONS)}")
         _require_mapping(section, name)
     return {name: dict(content.get(name) or {}) for name in _SECTIONS}
+
+
+def _refuse_repeats(node: Any) -> None:
+    """YAML would keep the last of two equal keys and say nothing."""
+    seen = set()
+    for key, value in node.value if node is not None and node.id == "mapping" else ():
+        if key.value in seen:
+            raise BctError(f"The parameter file has `{key.value}` again on line {key.start_mark.line + 1}. Keep one.")
+        seen.add(key.value)
+        _refuse_repeats(value)
 
 
 def parse(document: Mapping[str, Mapping[str, Any]]) -> Parameters:

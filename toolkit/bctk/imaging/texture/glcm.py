@@ -23,6 +23,8 @@ NAMES = (*_FROM_CELLS, *_FROM_MARGINS, "MCC")
 # How much of the work the wanted features need.
 _CELLS, _MARGINS, _EIGENVALUES = range(3)
 
+_Workspace = tuple[Floats, Array, Floats, Floats, MccRoom]
+
 
 def cooccurrence(levels: Array, n_levels: int, offsets: Ints) -> Ints:
     """Counts [direction, i − 1, j − 1] of a voxel of level i with one of level j at each (z, y, x) offset."""
@@ -46,7 +48,7 @@ def glcm_features(counts: Ints, symmetric: bool = True) -> dict[str, float]:
     pairs = np.zeros((len(counts), top + 1, top + 1), np.uint32)
     pairs[:, 1:, 1:] = counts[:, :top, :top]
     features = np.zeros(len(NAMES))
-    _measure_counts(pairs, symmetric, *_workspace(top, top), features)
+    _measure_counts(pairs, symmetric, _workspace(top, top), features)
     return dict(zip(NAMES, features.tolist(), strict=True)) | ({"MCC": 1.0} if len(present) == 1 else {})
 
 
@@ -60,14 +62,14 @@ def measure(regions: Regions, settings: TextureSettings, wanted: Collection[str]
     _measure(
         regions.grid, regions.voxels, regions.starts, steps, weights, settings.weighting is not None,
         settings.symmetric, depth, np.zeros((top + 1, top + 1), np.uint32),
-        *_workspace(top, min(top, regions.values.shape[1]) if depth == _EIGENVALUES else 0), features,
+        _workspace(top, min(top, regions.values.shape[1]) if depth == _EIGENVALUES else 0), features,
     )  # fmt: skip
     if regions.is_flat:
         features[:, -1] = 1
     return features
 
 
-def _workspace(top: int, distinct: int) -> tuple[Floats, Array, Floats, Floats, MccRoom]:
+def _workspace(top: int, distinct: int) -> _Workspace:
     """A tally, its four margins, the weights of each difference in level, and room for MCC."""
     return *new_tally(top + 1, top + 1), np.zeros((4, 2 * top + 2)), _closeness(top), mcc_workspace(top, distinct)
 
@@ -90,13 +92,10 @@ def _measure(
     symmetric: bool,
     depth: int,
     pairs: Array,
-    matrix: Floats,
-    cells: Array,
-    margins: Floats,
-    closeness: Floats,
-    room: MccRoom,
+    workspace: _Workspace,
     features: Floats,
 ) -> None:
+    matrix, cells = workspace[0], workspace[1]
     for region in range(len(features)):
         members = voxels[starts[region] : starts[region + 1]]
         used = filled = np.int64(0)
@@ -108,27 +107,19 @@ def _measure(
             elif weight:
                 filled = _tally_voxels(grid, ahead, members, weight, symmetric, matrix, cells, filled)
             if filled and (not merge or direction == len(steps) - 1):
-                _add_features(matrix, cells[:filled], symmetric, depth, margins, closeness, room, features[region])
+                _add_features(workspace, filled, symmetric, depth, features[region])
                 used, filled = used + 1, np.int64(0)
         divide(features[region], used)
 
 
 @compiled
-def _measure_counts(
-    pairs: Array,
-    symmetric: bool,
-    matrix: Floats,
-    cells: Array,
-    margins: Floats,
-    closeness: Floats,
-    room: MccRoom,
-    features: Floats,
-) -> None:
+def _measure_counts(pairs: Array, symmetric: bool, workspace: _Workspace, features: Floats) -> None:
+    matrix, cells = workspace[0], workspace[1]
     used = np.int64(0)
     for direction in range(len(pairs)):
         filled = _tally_counts(pairs[direction], 1.0, symmetric, matrix, cells, np.int64(0))
         if filled:
-            _add_features(matrix, cells[:filled], symmetric, np.int64(_EIGENVALUES), margins, closeness, room, features)
+            _add_features(workspace, filled, symmetric, np.int64(_EIGENVALUES), features)
             used += 1
     divide(features, used)
 
@@ -170,17 +161,10 @@ def _tally_voxels(
 
 
 @inner
-def _add_features(
-    matrix: Floats,
-    cells: Array,
-    symmetric: bool,
-    depth: int,
-    margins: Floats,
-    closeness: Floats,
-    room: MccRoom,
-    features: Floats,
-) -> None:
-    """Add one matrix's features to `features`, and leave the matrix empty."""
+def _add_features(workspace: _Workspace, filled: int, symmetric: bool, depth: int, features: Floats) -> None:
+    """Add the tally's features to `features`, and leave it empty."""
+    matrix, listed, margins, closeness, room = workspace
+    cells = listed[:filled]
     total = squares = logs = largest = 0.0
     for cell in cells:
         i, j = place(cell)
