@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from skimage.segmentation import flood
 
 import bctk
 from bctk.cli.segment import segment
@@ -40,6 +41,13 @@ def test_a_dark_lesion_in_one_slice_with_a_nan(name):
     image[0, 20, 24] = np.nan
     mask, _ = grow(name, [image], (12, 8, 0, 40, 32, 0), (15, 20, 0, 37, 20, 0), dark=True)
     np.testing.assert_array_equal(mask, ball[9:10])
+
+
+@pytest.mark.parametrize("tolerance", [5, 30, 60])
+def test_a_fixed_tolerance_floods_from_the_boxs_centre(tolerance):
+    image = np.random.default_rng(0).integers(0, 100, (1, 21, 21))
+    mask, _ = grow("otsu-grow", [image], (0, 0, 0, 20, 20, 0), tolerance=tolerance, fill_holes=False)
+    np.testing.assert_array_equal(mask[0], flood(image[0], (10, 10), connectivity=1, tolerance=tolerance))
 
 
 def test_growth_stops_at_twice_the_lines_length():
