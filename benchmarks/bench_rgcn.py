@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from torch_geometric.nn import FastRGCNConv, RGCNConv
 
 from bctk.arrays import Floats, Ints
 from bctk.neural.device import running_on
+from bctk.neural.nodes import encode_nodes
 from bctk.plugin import Features, Runtime, Target
 from bctk_plugins.rgcn import Rgcn
 from bctk_plugins.rgcn.export import coded_graphs
+from bctk_plugins.rgcn.network import initial_weights
 from benchmarks.timing import Row, ratio_row, seconds
 from tests.neural.simulated import fold_trainings, macro_auc, patient_cohort
 from tests.neural.stock import StockRgcn
@@ -24,13 +26,18 @@ PAPER = Rgcn(preset="paper").options
 
 
 def stock_fold(
-    graphs: list[Any], rows: Ints, held_out: Ints, conv: type, epochs: int, runtime: Runtime
+    graphs: list[Any],
+    weights: Mapping[str, Floats],
+    rows: Ints,
+    held_out: Ints,
+    conv: type,
+    epochs: int,
+    runtime: Runtime,
 ) -> tuple[float, Floats]:
     """The seconds that one network takes to train and predict, and its held-out probabilities."""
-    n_kinds = max(int(graph.node_kind.max()) for graph in graphs) + 1
     with running_on(runtime) as device:
         start = time.perf_counter()
-        model = StockRgcn(n_kinds, graphs[0].num_features, PAPER.hidden, 5, conv=conv).to(device)
+        model = StockRgcn(weights, conv).to(device)
         optimiser = torch.optim.Adam(model.parameters(), PAPER.learning_rate, fused=True)
         loader = DataLoader([graphs[row] for row in rows], PAPER.batch_size, shuffle=True)
         for _ in range(epochs):
@@ -63,7 +70,10 @@ def compare(features: Features, target: Target, runtime: Runtime, where: str, ai
             del graph.node_name, graph.patient_id
 
     def stock(fold: int, conv: type, epochs: int) -> tuple[float, Floats]:
-        return stock_fold(graphs[fold], trainings[fold].rows, held_out[fold], conv, epochs, runtime)
+        [inputs] = Rgcn().arrange(states[fold], encode_nodes(states[fold]["coding"], features))
+        random = np.random.default_rng([trainings[fold].seed, 0])
+        weights = initial_weights(inputs, PAPER.hidden, PAPER.layers, len(target.classes), random)
+        return stock_fold(graphs[fold], weights, trainings[fold].rows, held_out[fold], conv, epochs, runtime)
 
     fastest = min((RGCNConv, FastRGCNConv), key=lambda conv: min(stock(0, conv, 1)[0] for _ in range(2)))
     times, outputs = zip(*(stock(fold, fastest, PAPER.epochs) for fold in range(FOLDS)), strict=True)
@@ -75,7 +85,11 @@ def compare(features: Features, target: Target, runtime: Runtime, where: str, ai
     stock_auc = macro_auc(labels, np.vstack(outputs))
     verdict = f"within 0.01 or better: {'met' if our_auc > stock_auc - 0.01 else 'missed'}"
     yield Row(
-        "Macro AUC on those 5 folds", f"{our_auc:.3f}", f"{stock_auc:.3f}", f"{our_auc - stock_auc:+.3f}", verdict
+        "Macro AUC on those 5 folds, from the same starting weights",
+        f"{our_auc:.3f}",
+        f"{stock_auc:.3f}",
+        f"{our_auc - stock_auc:+.3f}",
+        verdict,
     )
     default_time, default_auc, _ = ours()
     yield Row(

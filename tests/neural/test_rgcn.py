@@ -40,24 +40,15 @@ def test_outputs_and_gradients_equal_stock_rgcnconv(layers):
     sum(torch.nn.functional.cross_entropy(one, labels) for one in logits).backward()
 
     for model, cohort in enumerate(cohorts):
-        stock = StockRgcn(*arrays[model]["encoder"].shape, 3, layers)
-        parameters = {"encoder": stock.encoder, "head.weight": stock.head.weight, "head.bias": stock.head.bias}
-        parameters |= dict(stock.convs.named_parameters())
-
-        def own_part(name, tensor, model=model):
-            tensor = tensor.T if name == "head.weight" else tensor
-            return tensor[*map(slice, arrays[model][name].shape)]
-
-        for name, parameter in parameters.items():
-            own_part(name, parameter.data).copy_(torch.tensor(arrays[model][name]))
+        stock = StockRgcn(arrays[model])
         expected = stock(Batch.from_data_list(coded_graphs(codings[model], cohort)))
         torch.nn.functional.cross_entropy(expected, labels).backward()
         torch.testing.assert_close(logits[model], expected, atol=1e-4, rtol=1e-4)
-        assert parameters.keys() == weights.keys()
-        for name, parameter in parameters.items():
-            ours = weights[name].grad[model][*map(slice, arrays[model][name].shape)]
+        assert len(list(stock.parameters())) == len(weights)
+        for name, array in arrays[model].items():
+            ours = weights[name].grad[model][*map(slice, array.shape)]
             assert ours.abs().max() > 0
-            torch.testing.assert_close(ours, own_part(name, parameter.grad), atol=1e-4, rtol=1e-3)
+            torch.testing.assert_close(ours, stock.part(name, array.shape, "grad"), atol=1e-4, rtol=1e-3)
 
 
 def test_a_dropped_test_is_a_missing_test():

@@ -73,7 +73,7 @@ def patient_section(
 def node_contributions(model: NodeClassifier, state: State, patient: Features) -> tuple[pd.DataFrame, int, float]:
     """`discipline`, `node`, `value` and `contribution` for one patient, her likeliest class, and its probability."""
     nodes, encoded = state["coding"]["nodes"], encode_nodes(state["coding"], patient)
-    places = [(index, copy) for index, node in enumerate(encoded) for copy in np.flatnonzero(node[0, :, 0])]
+    places = [(index, copy) for index, node in enumerate(encoded) for copy in np.flatnonzero(node[0, :, 0]).tolist()]
     disciplines = list(dict.fromkeys(nodes[index]["modality"] for index, _ in places))
     removals = [[place for place in places if nodes[place[0]]["modality"] == own] for own in disciplines]
     removals += [[place] for place in places]

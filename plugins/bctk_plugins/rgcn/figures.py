@@ -1,6 +1,7 @@
 """Pictures of a trained network: its nodes' states by t-SNE, and one patient's graph."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def tsne_figure(states: Mapping[str, Floats], labels: Ints, classes: Sequence[st
     columns = 2 if len(states) in (2, 4) else 3
     rows = -(-len(states) // columns)
     figure = Figure(figsize=(7.5, 7.0 * rows / columns * 0.8 + 0.7), layout="constrained")
-    styles = [
+    styles: list[dict[str, Any]] = [
         {"color": _COLOURS[k % len(_COLOURS)], "marker": _MARKERS[k // len(_COLOURS) % len(_MARKERS)]}
         for k in range(len(classes))
     ]
@@ -38,7 +39,8 @@ def tsne_figure(states: Mapping[str, Floats], labels: Ints, classes: Sequence[st
             continue
         points = _tsne(values[present])
         for k in np.argsort(-np.bincount(labels, minlength=len(classes))):
-            axes.scatter(*points[labels[present] == k].T, s=12, alpha=0.8, linewidths=0, **styles[k])
+            x, y = points[labels[present] == k].T
+            axes.scatter(x, y, s=12, alpha=0.8, linewidths=0, **styles[k])
     handles = [Line2D([], [], linestyle="", **style) for style in styles]
     across = max(min(len(classes), 100 // (max(map(len, classes)) + 8)), 1)
     legend = figure.legend(handles, classes, loc="outside lower center", ncols=across, frameon=False, fontsize=9)

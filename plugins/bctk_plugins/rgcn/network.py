@@ -14,7 +14,7 @@ from bctk_plugins.rgcn.template import relations
 _CONVOLVE = StackedRgcnConv()
 # Adam moves every weight at one pace. Large encodings and a small output make that pace gentle at both ends,
 # so that rare classes are learned before common ones are overfitted.
-ENCODER_SD, OUTPUT_SCALE = 1.5, 0.2
+_ENCODER_SD, OUTPUT_SCALE = 1.5, 0.2
 
 
 def initial_weights(
@@ -25,7 +25,8 @@ def initial_weights(
     sources = [source for source, _ in relations(len(types) // 2)]
     # Messages are summed, so a relation with many senders starts smaller.
     senders = np.maximum(types.sum(axis=1), 1)[sources, None, None]
-    weights = {"encoder": random.normal(0, ENCODER_SD, (encoders.shape[1], inputs.values.shape[2], hidden))}
+    shape = encoders.shape[1], inputs.values.shape[2], hidden
+    weights: dict[str, Floats] = {"encoder": random.normal(0, _ENCODER_SD, shape)}
     for layer in range(layers):
         weights[f"{layer}.weight"] = glorot(random, len(sources), hidden, hidden) / senders
         weights[f"{layer}.root"] = glorot(random, hidden, hidden)

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,11 +31,11 @@ def outside_patients(path: Path, cohort: Array) -> tuple[Block, int]:
     outside = ~ids.isin(known).to_numpy()
     names = tuple(snapshot.values.columns)
     counts = snapshot.values.to_numpy()[outside]
-    block = Block("pretraining", counts, names, ("genomic",) * len(names), np.arange(len(counts)), "mutations")
+    block = Block("pretraining", counts, names, (snapshot.modality,) * len(names), np.arange(len(counts)), "mutations")
     return block, ids[~outside].nunique()
 
 
-def cached_weights(values: Floats, settings: list[object], fit: Callable[[], State]) -> State:
+def cached_weights(values: Floats, settings: Sequence[object], fit: Callable[[], State]) -> State:
     """What `fit` gives, kept in the user's cache folder under these values and settings."""
     key = hashlib.sha256(json.dumps([values.shape, settings]).encode() + values.tobytes()).hexdigest()[:32]
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "bctk" / "variant-ae" / key
