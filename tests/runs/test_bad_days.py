@@ -88,7 +88,7 @@ def test_kill_at_random_moments(command, kills):
 
     pd.testing.assert_frame_equal(bctk.export("measures")[measures.columns], measures)
     for label in labels_of():
-        assert len(bctk.export(label)) == {"sizes": 300, "mean": 6, "mean_labels": 6}.get(label.partition("@")[0], 90)
+        assert len(bctk.export(label)) == {"sizes": 300, "mean": 6, "cases_labels": 6}.get(label.partition("@")[0], 90)
     for run in Path().glob("run*"):
         assert len(bctk.predict(run)) == 90
         assert (run / "report.html").read_text().rstrip().endswith("</html>")

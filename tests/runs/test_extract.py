@@ -1,13 +1,17 @@
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import SimpleITK as sitk
 
 import bctk
+from bctk.extraction.workers import Workers
 from tests.cohorts import install, install_probes, labels_of, write_cases
 
 
@@ -113,3 +117,15 @@ def test_help_and_listings_import_nothing_heavy(sheet, line):
     imported = {row.rpartition("|")[2].strip() for row in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"feast", "torch", "pandas", "sklearn", "SimpleITK", "numba"}
+
+
+def test_a_worker_that_grows_is_kept():
+    def grow(_):
+        sys.modules.setdefault("ballast", np.ones(2**26))
+        time.sleep(1.1)
+        return os.getpid()
+
+    first, second, third = (pid for _, pid in Workers(1).attempt(grow, range(3), ""))
+    assert first == second == third != os.getpid()
+    psutil.Process(first).kill()
+    assert isinstance(next(Workers(1).attempt(abs, [-1], ""))[1], int)

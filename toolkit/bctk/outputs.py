@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bctk.errors import BctError
+from bctk.errors import BctError, some_of
 
 MARKER = ".bct"
-"""Marks a folder as our own output. No other is ever replaced, since it may hold the user's files."""
+"""Lists what we wrote in an output folder. One that holds anything else is never replaced."""
 
 
 def check_free(path: str | Path, overwrite: bool = False) -> None:
@@ -21,6 +21,20 @@ def check_free(path: str | Path, overwrite: bool = False) -> None:
         raise BctError(f"{path} is a folder with other files in it. Choose another --out.")
     if not overwrite:
         raise BctError(f"{path} already exists. Choose another --out, or pass --overwrite.")
+    if path.is_dir():
+        written = set((path / MARKER).read_text(encoding="utf-8").splitlines())
+        if theirs := [name for name, stamp in _contents(path) if stamp not in written]:
+            raise BctError(
+                f"{path} has files that were added or changed since it was written: {some_of(theirs)}. Move them, "
+                "delete the folder yourself, or choose another --out."
+            )
+
+
+def _contents(folder: Path) -> Iterator[tuple[Path, str]]:
+    for file in sorted(folder.rglob("[!.]*")):
+        if file.is_file():
+            name, status = file.relative_to(folder), file.stat()
+            yield name, f"{status.st_size} {status.st_mtime:.0f} {name.as_posix()!r}"
 
 
 @contextmanager
@@ -44,8 +58,8 @@ def new_folder(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
         raise BctError(f"{path} is the working folder, or holds it. Name a new folder with --out.")
     with _beside(path, overwrite) as temporary:
         temporary.mkdir()
-        (temporary / MARKER).touch()
         yield temporary
+        (temporary / MARKER).write_text("".join(f"{stamp}\n" for _, stamp in _contents(temporary)), encoding="utf-8")
         check_free(path, overwrite)
         if path.exists():
             shutil.move(path, temporary.with_name(f"{path.name}.old"))

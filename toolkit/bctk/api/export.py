@@ -11,10 +11,11 @@ import pandas as pd
 from bctk.errors import BctError, some_of
 from bctk.extraction.facts import Facts
 from bctk.extraction.learned import LEARNED_NOTE
+from bctk.extraction.selection import regrouped
 from bctk.outputs import check_free, new_file
 from bctk.plugin.contracts import split_list
 from bctk.readers.patterns import match_columns
-from bctk.readers.tables import write_table
+from bctk.readers.tables import table_format, write_table
 from bctk.readers.times import format_times
 from bctk.store.manifest import Manifest
 from bctk.store.reading import Reader, Rows, decode
@@ -37,10 +38,9 @@ def export(
 
     One view without `as_of` gives every row. A name that two views share becomes `view:column`.
     """
-    if out:
-        check_free(out, overwrite)
+    check_table(out, overwrite)
     reader = Reader(open_repo(repo))
-    references = [reference.partition(":") for reference in split_list(views)]
+    references = [reference.partition(":") for reference in regrouped(split_list(views), reader.repo.names())]
     manifests = [reader.repo.manifest(view) for view, _, _ in references]
     wanted = [match_columns([p], m.names) if p else None for m, (_, _, p) in zip(manifests, references, strict=True)]
     if len(manifests) == 1 and as_of is None:
@@ -55,6 +55,13 @@ def export(
     if out:
         save_table(table, out, overwrite)
     return table
+
+
+def check_table(out: str | Path | None, overwrite: bool) -> None:
+    """Refuse before the work what could not be written after it."""
+    if out:
+        table_format(out)
+        check_free(out, overwrite)
 
 
 def save_table(table: pd.DataFrame, out: str | Path, overwrite: bool) -> None:

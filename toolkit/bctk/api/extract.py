@@ -1,6 +1,7 @@
 """`bct extract`: case extractors on a case sheet, and learned extractors on views."""
 
 import logging
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from bctk.api.export import as_table, save_table
+from bctk.api.export import as_table, check_table, save_table
 from bctk.api.provenance import command_line, plugin_flags
 from bctk.errors import BctError
 from bctk.extraction.cases import CaseExtraction
@@ -16,7 +17,7 @@ from bctk.extraction.cohort import CohortOptions, assemble
 from bctk.extraction.learned import LEARNED_NOTE, learned_origin, publish_learned
 from bctk.extraction.one_case import MapOutput
 from bctk.extraction.workers import Limits, Workers
-from bctk.outputs import check_free, new_folder
+from bctk.outputs import new_folder
 from bctk.plugin.contracts import CaseExtractor, LearnedExtractor, Options, Runtime
 from bctk.plugin.lookup import create, find
 from bctk.readers.cases import CaseSheet, read_cases
@@ -90,8 +91,7 @@ def extract_view(
     """`extract` without reading the result back."""
     on_cases = find(extractor, "case extractor", "learned extractor").kind == "case extractor"
     store, view, workers = open_repo(repo), view_name(name or extractor), Workers(jobs, scheduler)
-    if out:
-        check_free(out, overwrite)
+    check_table(out, overwrite)
     host = CaseOptions if on_cases else CohortOptions
     chosen, own = host.take_from(settings)
     own |= options or {}
@@ -100,13 +100,14 @@ def extract_view(
     if isinstance(chosen, CaseOptions):
         plugin = create(CaseExtractor, extractor, Runtime(device), **own)
         cases = Path("cases.csv") if cases is None else cases if isinstance(cases, pd.DataFrame) else Path(cases)
-        sheet = read_cases(cases, chosen.date_format)
+        sheet, source = read_cases(cases, chosen.date_format), sheet_name(cases)
         command = command_line(["extract", extractor, cases], **shown, **plugin_flags(extractor, plugin, host))
         with ExitStack() as stack:
             folder = stack.enter_context(new_folder(chosen.maps, overwrite)) if chosen.maps else None
             maps = MapOutput(folder, chosen.map_format) if folder else None
-            made = CaseExtraction(extractor, plugin, workers, chosen.limits, maps, command).publish(sheet, store, view)
-        import_sheet_labels(sheet, store, view)
+            extraction = CaseExtraction(extractor, plugin, workers, chosen.limits, maps, command, source)
+            made = extraction.publish(sheet, store, view)
+        import_sheet_labels(sheet, store, source)
         return made
 
     assert isinstance(chosen, CohortOptions)
@@ -129,20 +130,33 @@ def extract_view(
     return publish_learned(view, learner, origin, cohort, workers, write_report)
 
 
-def import_sheet_labels(sheet: CaseSheet, repo: Repo, view: str) -> None:
-    """Keep a sheet's well-known outcome columns, such as `diagnosis`, so that a fit can follow at once."""
-    outcomes = [name for name in sheet.extra if recognise(name).role == "outcome"]
-    if not outcomes:
+def sheet_name(cases: Path | pd.DataFrame) -> str:
+    """A name for a sheet that other folders' `cases.csv` do not share."""
+    if isinstance(cases, pd.DataFrame):
+        return "dataframe"
+    folder = cases.resolve().parent
+    words = [cases.stem] if folder == Path.cwd() else [folder.name, cases.stem]
+    return "_".join(re.findall("[a-z0-9]+", " ".join(words).lower()))[-60:].strip("_") or "cases"
+
+
+def import_sheet_labels(sheet: CaseSheet, repo: Repo, name: str) -> None:
+    """Keep a sheet's well-known outcome and site columns, such as `diagnosis`, so that a fit can follow at once."""
+    wanted = [
+        column
+        for column in sheet.extra
+        if (known := recognise(column)).role == "outcome" or known.concept in ("site", "acquisition")
+    ]
+    keys = sheet.keys()
+    table = pd.concat([keys, sheet.extra[wanted].set_axis(keys.index)], axis=1).dropna(how="all", subset=wanted)
+    if not wanted or table.empty:
         return
     from bctk.api.import_files import import_table
 
-    table = sheet.extra[outcomes].assign(patient_id=[case.patient_id for case in sheet.cases])
-    table = table.dropna(how="all", subset=outcomes)
-    if (table.groupby("patient_id").nunique() > 1).any(axis=None):
-        log.warning("The sheet's %s differs within a patient, so it was not kept as her label.", ", ".join(outcomes))
-    elif len(table):
-        table = table.groupby("patient_id", as_index=False).first()
-        import_table(table, name=f"{view}_labels", id="patient_id", repo=repo.root)
+    columns = {option: key for option, key in (("lesion", "lesion_id"), ("time", "date")) if key in keys}
+    try:
+        import_table(table, f"{name}_labels", id="patient_id", visits="none", repo=repo.root, **columns)
+    except BctError as error:
+        log.warning("The sheet's %s could not be kept as labels: %s", ", ".join(wanted), error)
 
 
 def stored_table(view: Manifest, repo: str | Path | None, out: str | Path | None, overwrite: bool) -> pd.DataFrame:

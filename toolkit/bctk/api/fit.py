@@ -16,16 +16,16 @@ from bctk.evaluation.options import EvaluationOptions
 from bctk.evaluation.saved_model import save_model
 from bctk.evaluation.saved_run import read_predictions
 from bctk.evaluation.study import Study, study_cohort
-from bctk.extraction.cohort import Cohort, CohortOptions, assemble
+from bctk.extraction.cohort import CohortOptions, assemble
 from bctk.extraction.facts import Facts
 from bctk.extraction.labels import default_target
+from bctk.extraction.overview import column_table, describe
 from bctk.extraction.workers import Workers
 from bctk.outputs import check_free, new_folder
 from bctk.plugin.contracts import Modeller, Runtime, split_list
 from bctk.plugin.features import Features
 from bctk.plugin.lookup import create
 from bctk.readers.tables import write_table
-from bctk.readers.times import format_times
 from bctk.store import upkeep
 from bctk.store.reading import Reader
 from bctk.store.repo import Repo, open_repo
@@ -86,10 +86,11 @@ def fit(
         for name in names:
             check_free(_folder(out, name, len(names) > 1), overwrite)
 
-    cohort = study_cohort(store, _with_target(store, choice), evaluation, list(modellers.values()), runtime)
-    _describe(cohort)
+    choice = _with_target(store, choice)
     if dry_run:
-        return _columns(cohort)
+        return _rehearse(store, choice, evaluation, list(modellers.values()), seed)
+    cohort = study_cohort(store, choice, evaluation, list(modellers.values()), runtime)
+    describe(cohort)
     study = Study.plan(cohort, evaluation, seed)
 
     from bctk.report.run_report import write_run
@@ -126,6 +127,21 @@ def load_features(*, repo: str | Path | None = None, **settings: Any) -> Feature
     return cohort.replay.source(cohort.inputs).cohort(np.arange(len(cohort.patients)))
 
 
+def _rehearse(
+    repo: Repo, choice: CohortOptions, evaluation: EvaluationOptions, modellers: Sequence[Modeller], seed: int
+) -> pd.DataFrame:
+    """The list of columns is most needed when the run would stop, so that is only a warning here."""
+    cohort = None
+    try:
+        cohort = study_cohort(repo, choice, evaluation, modellers, Runtime())
+        Study.plan(cohort, evaluation, seed)
+    except BctError as error:
+        cohort = cohort or assemble(repo, choice, modellers, Runtime())
+        log.warning("The run would stop: %s", error)
+    describe(cohort)
+    return column_table(cohort)
+
+
 def _modellers(names: Sequence[str], options: Mapping[str, Any], runtime: Runtime) -> dict[str, Modeller]:
     own: dict[str, dict[str, Any]] = {name: {} for name in names}
     for key, value in options.items():
@@ -147,54 +163,3 @@ def _folder(out: str | Path | None, name: str, several: bool) -> Path:
         return Path(out) / name if several else Path(out)
     candidates = (Path("runs") / (name if number == 1 else f"{name}-{number}") for number in count(1))
     return next(folder for folder in candidates if not folder.exists())
-
-
-def _describe(cohort: Cohort) -> None:
-    target = cohort.target
-    assert target is not None
-    log.info("Patients: %s.", "; ".join(f"{patients:,} {text}" for text, patients in cohort.steps))
-    log.info("Target %s: %s.", target.name, ", ".join(map("{} ({})".format, target.classes, target.counts)))
-    for label, view in cohort.views.items():
-        if block := cohort.replay.roots.get(label):
-            size = "images" if view.kind == "images" else f"{len(block.names):,} columns"
-            log.info("%s: %s, %s patients.", label, size, f"{len(np.unique(block.owners)):,}")
-        else:
-            log.info("%s: refitted in every fold.", label)
-    if cohort.left_out:
-        log.info("%d columns or views are left out; --dry-run lists them.", len(cohort.left_out))
-
-
-def _columns(cohort: Cohort) -> pd.DataFrame:
-    rows: list[tuple[Any, ...]] = []
-    for label, block in cohort.replay.roots.items():
-        view = cohort.views[label]
-        times = cohort.rows[label]["time"].dropna()
-        span = "baseline"
-        if len(times):
-            span = " to ".join(dict.fromkeys(format_times(times.agg(["min", "max"]).to_numpy(), view.time_axis)))
-        counts = (~np.isnan(block.per_patient(len(cohort.patients)))).sum(axis=0)
-        visits = any(column.time is not None for column in view.columns.values())
-        direct = cohort.inputs.get(label, ())
-        for name, patients in zip(block.names, counts, strict=True):
-            column = view.column(name)
-            own_time = "baseline" if column.time is None else format_times(np.array([column.time]), view.time_axis)[0]
-            use = "input" if direct is None or name in direct else "input of a learned view"
-            rows.append((label, name, column.role, own_time if visits else span, int(patients), use))
-    rows += [(label, "*", "feature", "", None, "refitted in every fold") for label in cohort.replay.steps]
-    views = {view.name: view for view in [*cohort.facts.views, *cohort.views.values()]}
-    for reference, reason in cohort.left_out.items():
-        name, _, column_name = reference.partition(":")
-        role = views[name].column(column_name).role if name in views else ""
-        rows.append(
-            (
-                views[name].label if name in views else name,
-                column_name.strip() or "*",
-                role,
-                "",
-                None,
-                f"left out: {reason}",
-            )
-        )
-    table = pd.DataFrame(rows, columns=["view", "column", "role", "time", "patients", "use"])
-    table.attrs["cohort"] = dict(cohort.steps)
-    return table

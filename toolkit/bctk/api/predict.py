@@ -9,34 +9,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bctk.api.export import save_table
+from bctk.api.export import check_table, save_table
 from bctk.api.extract import import_sheet_labels
 from bctk.errors import BctError, some_of, suggest
 from bctk.evaluation.metrics import summarise
 from bctk.evaluation.prediction import check_same_making, predict_rows
-from bctk.evaluation.saved_model import SavedModel
-from bctk.evaluation.study import MERGED_CLASS
+from bctk.evaluation.saved_model import ModelSpec, SavedModel
 from bctk.extraction.cases import CaseExtraction
 from bctk.extraction.facts import Facts
 from bctk.extraction.labels import read_labels
 from bctk.extraction.origins import rebuild
 from bctk.extraction.workers import Workers
-from bctk.outputs import check_free
 from bctk.plugin.contracts import CaseExtractor, Runtime, split_list
 from bctk.readers.cases import read_cases
 from bctk.readers.times import looks_like_date
+from bctk.store.as_of import AsOf
 from bctk.store.manifest import Label, Manifest
 from bctk.store.reading import Reader
 from bctk.store.repo import Repo, open_repo, view_name
 
 log = logging.getLogger(__name__)
 
+Sheet = str | Path | pd.DataFrame
+
 
 def predict(
     run: Any,
     *,
     out: str | Path | None = None,
-    cases: str | Path | pd.DataFrame | None = None,
+    cases: Sheet | Mapping[str, Sheet] | None = None,
     use: Mapping[str, str] | None = None,
     where: str | None = None,
     as_of: str | None = None,
@@ -44,6 +45,7 @@ def predict(
     duration: str | None = None,
     standardise: str | Sequence[str] | bool = (),
     extrapolate: bool = False,
+    new_patients: bool = False,
     date_format: str | None = None,
     overwrite: bool = False,
     repo: str | Path | None = None,
@@ -54,11 +56,11 @@ def predict(
     """Each patient's probabilities (or risk), her `predicted` class, and whether she was `seen` in training.
 
     Inputs are the newest versions of the run's root views, those that `use` puts in their place, or what
-    the run's extractors find in `cases`. Where labels exist, `truth` is added and `attrs["metrics"]` scores
-    the patients that the model has not seen. `attrs["failed"]` has the cases that got no prediction.
+    the run's extractors find in `cases` (a sheet, or one for each view). Where labels exist, `truth` is added
+    and `attrs["metrics"]` scores the patients that the model has not seen. `attrs["failed"]` has the cases
+    that got no prediction.
     """
-    if out:
-        check_free(out, overwrite)
+    check_table(out, overwrite)
     workers = Workers(jobs, scheduler)
     model = SavedModel.load(Path(getattr(run, "folder", run)), Runtime(device, workers.jobs))
     spec, store = model.spec, open_repo(repo)
@@ -67,14 +69,18 @@ def predict(
     if isinstance(standardise, bool):
         standardise = [root.name for root in spec.roots.values() if standardise and root.kind == "expression"]
     scaled = {next((n for n, other in use.items() if other == name), name) for name in split_list(standardise)}
-    for name in scaled.union(use).difference(names):
+    for name in scaled.union(use, cases if isinstance(cases, Mapping) else ()).difference(names):
         raise BctError(f"The model reads no view named {name!r}. {suggest(name, names)}")
 
     with TemporaryDirectory() as folder:
         # New cases pass through a repo of their own, so that they never replace a view of the user's.
         own = Repo(Path(folder))
         own.cache = store.cache if store.data.exists() else own.cache
-        extracted = {} if cases is None else _extract(model, cases, date_format, own, workers, Runtime(device))
+        extracted = (
+            {}
+            if cases is None
+            else _extract(model, _sheets(model, cases, use), date_format, own, workers, Runtime(device))
+        )
         reader = Reader(store, dict.fromkeys((view.label for view in own.versions()), own))
         views = {
             label: extracted.get(label) or store.manifest(use.get(r.name, r.name)) for label, r in spec.roots.items()
@@ -82,11 +88,10 @@ def predict(
         for label, view in views.items():
             check_same_making(spec.roots[label], view)
 
-        facts = Facts(reader, [*store.newest(), *own.newest()])
+        swapped = [view for view in map(store.manifest, use.values()) if view.name in use]
+        facts = Facts(reader, [*(view for view in store.newest() if view.name not in use), *own.newest(), *swapped])
         facts.aliases = {name: store.manifest(other) for name, other in use.items()}
-        if as_of is None and spec.as_of and not looks_like_date(spec.as_of):
-            as_of = spec.as_of
-        time = facts.resolve_as_of(None if as_of is None else str(as_of), list(views.values()))
+        time = _as_of(facts, spec, as_of, list(views.values()))
         # Other views of the run's may hold the training cohort, who were not asked about.
         leading = [views[label] for label, root in spec.roots.items() if label in extracted or root.name in use]
         patients = pd.Index(np.concatenate([reader.patients(view) for view in leading or views.values()])).unique()
@@ -94,7 +99,7 @@ def predict(
             patients = patients.intersection(facts.satisfying(where))
         rows = {label: reader.read(view, time, None, patients.to_numpy()) for label, view in views.items()}
         table = predict_rows(model, rows, facts, scaled, extrapolate)
-        table["seen"] = table["patient_id"].isin(spec.trained_on)
+        table["seen"] = table["patient_id"].isin(() if new_patients else spec.trained_on)
         labelling = spec.label.model_copy(
             update={k: v for k, v in {"target": target, "duration": duration}.items() if v}
         )
@@ -109,18 +114,44 @@ def predict(
     return table
 
 
-def _extract(
-    model: SavedModel, cases: Any, date_format: str | None, repo: Repo, workers: Workers, runtime: Runtime
-) -> dict[str, Manifest]:
-    roots = {label: root for label, root in model.spec.roots.items() if not root.origin.plugin.startswith("import")}
+def _as_of(facts: Facts, spec: ModelSpec, given: str | None, views: Sequence[Manifest]) -> AsOf:
+    if given is not None:
+        return facts.resolve_as_of(str(given), views)
+    time = facts.resolve_as_of(None if looks_like_date(spec.as_of or "") else spec.as_of, views)
+    # The new cohort's first visit may be later than the one that the model was trained at.
+    facts.as_of = time if spec.visit is None else AsOf(time.times | {"visit": spec.visit})
+    return facts.as_of
+
+
+def _sheets(model: SavedModel, cases: Sheet | Mapping[str, Sheet], use: Mapping[str, str]) -> dict[str, Sheet]:
+    """The sheet for each root view that is to be extracted."""
+    roots = {label: root for label, root in model.spec.roots.items() if root.origin.sheet and root.name not in use}
+    if isinstance(cases, Mapping):
+        roots = {label: root for label, root in roots.items() if root.name in cases}
     if not roots:
-        raise BctError("None of this model's views comes from a case sheet. Leave out --cases, and see --use.")
-    sheet = read_cases(cases, date_format)
+        raise BctError("None of those views of the model comes from a case sheet. Leave out --cases, and see --use.")
+    if isinstance(cases, Mapping):
+        return {label: cases[root.name] for label, root in roots.items()}
+    if len({root.origin.sheet for root in roots.values()}) > 1:
+        flags = " ".join(f"--cases {root.name}=SHEET" for root in roots.values())
+        raise BctError(f"The model's views came from different case sheets. Give each its own: {flags}")
+    return dict.fromkeys(roots, cases)
+
+
+def _extract(
+    model: SavedModel,
+    sheets: Mapping[str, Sheet],
+    date_format: str | None,
+    repo: Repo,
+    workers: Workers,
+    runtime: Runtime,
+) -> dict[str, Manifest]:
     views = {}
-    for label, root in roots.items():
+    for label, cases in sheets.items():
+        root, sheet = model.spec.roots[label], read_cases(cases, date_format)
         plugin = rebuild(CaseExtractor, root.origin, model.folders[label], runtime)
         views[label] = CaseExtraction(root.origin.plugin, plugin, workers).publish(sheet, repo, f"{root.name}_of_cases")
-    import_sheet_labels(sheet, repo, "predicted_cases")
+        import_sheet_labels(sheet, repo, f"predicted_{root.origin.sheet}")
     return views
 
 
@@ -134,7 +165,7 @@ def _score(table: pd.DataFrame, model: SavedModel, facts: Facts, label: Label, r
             raise
         log.info("Not scored: %s", error)
         return None
-    labels = labels.merging(spec.merged_classes, MERGED_CLASS)
+    labels = labels.in_terms_of(spec.classes, spec.merged_classes)
     truth = labels.values.reindex(table["patient_id"])
     if truth.isna().all():
         return None

@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import logging
+import os
 import pkgutil
 import sys
 from typing import Any
@@ -79,6 +80,8 @@ def main(**_: Any) -> None:
 
     Exit status: 0 done; 1 some cases failed and the rest were stored; 2 nothing done.
     """
+    # OpenMP threads that spin while they wait slow training manyfold on a machine that is in other use.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Importing Feast and torch makes millions of lasting objects; scanning them over and over wastes a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -1,9 +1,9 @@
 """How a modeller is evaluated."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from bctk.evaluation.results import Scheme
 from bctk.plugin.contracts import Options
@@ -20,7 +20,7 @@ class EvaluationOptions(Options):
     """Repeats of the cross-validation, each with new folds."""
     by: str | None = None
     """The column of sites for by-group, or of times for by-date (default: each patient's first exam)."""
-    split_at: str | None = None
+    split_at: Annotated[str, BeforeValidator(str)] | None = None
     """For by-date: the first date, or time, of the test set."""
     test_size: PositiveFloat = 0.25
     """For holdout and by-date: the test set's share of the patients or, from 1 up, their number."""

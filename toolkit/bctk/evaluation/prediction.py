@@ -54,14 +54,16 @@ def predict_rows(
     if not len(patients):
         raise BctError("No patient has any of the model's features. Check --where and --as-of.")
     far = np.zeros(len(patients), dtype=bool)
-    roots = {}
+    roots, lacks = {}, np.full(len(patients), "", dtype=object)
     for label, root in spec.roots.items():
-        block = _aligned(rows[label].block(patients), root, rows[label].manifest.label)
+        block = _aligned(rows[label].block(patients), root, rows[label].manifest)
         if not len(block.values) and root.coverage >= _ALWAYS_THERE:
             raise BctError(
                 f"None of these {len(patients)} patients ({some_of(patients, 3)}) is in {rows[label].manifest.label}, "
                 f"which the model needs. Import theirs, and name it with --use {root.name}=VIEW."
             )
+        if root.coverage >= _ALWAYS_THERE and len(absent := np.setdiff1d(np.arange(len(patients)), block.owners)):
+            lacks[absent] += f" {root.name}"
         used = select_names(block, root.needed)
         if root.name in standardise:
             used = standardised(used, model.states[label])
@@ -82,6 +84,13 @@ def predict_rows(
     table = pd.DataFrame({"patient_id": patients.astype(object), **output_columns(output, classes, fitted.threshold)})
     if classes and "predicted" not in table:
         table["predicted"] = np.array(classes, dtype=object)[output.argmax(axis=1)]
+    if any(lacks):
+        table["missing_views"] = [names.strip() or None for names in lacks]
+        log.warning(
+            "%d patients lack a view that nearly every training patient had, so their predictions rest on less. "
+            "See the column `missing_views`.",
+            table["missing_views"].notna().sum(),
+        )
     if far.any():
         log.warning(
             "No prediction for %s, whose values are far outside the training range. Check them, or pass --extrapolate.",
@@ -95,15 +104,18 @@ def _context(facts: Facts, plugin: Learner, patients: Array) -> dict[str, Array]
     return read_context(facts, {name: name for name in plugin.context_columns()}, patients)
 
 
-def _aligned(block: Block, root: RootInput, source: str) -> Block:
+def _aligned(block: Block, root: RootInput, view: Manifest) -> Block:
     """The training view's columns, in its order and with its level codes."""
+    source, blank = view.label, set(map(loosely, view.empty))
     places = {loosely(name): column for column, name in enumerate(block.names)} if root.kind == "table" else {}
     places |= {name: column for column, name in enumerate(block.names)}
     found = {name: column for name in root.names if (column := places.get(name, places.get(loosely(name)))) is not None}
 
     # A mutation file has no column for a gene in which nobody has a variant.
     absent_is_zero = root.kind == "mutations"
-    if not absent_is_zero and (lacking := [name for name in root.needed if name not in found]):
+    if not absent_is_zero and (
+        lacking := [name for name in root.needed if name not in found and loosely(name) not in blank]
+    ):
         share = len(lacking) / len(root.needed)
         text = f"{source} lacks {share:.0%} of the model's {len(root.needed)} columns: {some_of(lacking)}."
         if share > _MOST_MISSING:

@@ -50,6 +50,8 @@ class ModelSpec(Record):
     classes: list[str]
     merged_classes: list[str] = []
     as_of: str | None
+    visit: float | None = None
+    """The visit that `baseline`, or no as-of time at all, came to."""
     inputs: Inputs
     roots: dict[str, RootInput]
     learned: dict[str, LearnedInput]
@@ -92,6 +94,7 @@ def save_model(folder: Path, cohort: Cohort, final: Fitted, origin: Origin) -> N
         classes=list(cohort.target.classes),
         merged_classes=cohort.labels.merged,
         as_of=cohort.options.as_of,
+        visit=_baseline_visit(cohort),
         inputs=cohort.inputs,
         roots=roots,
         learned={
@@ -101,6 +104,12 @@ def save_model(folder: Path, cohort: Cohort, final: Fitted, origin: Origin) -> N
         trained_on=cohort.patients.tolist(),
     )
     (folder / "model.json").write_text(spec.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _baseline_visit(cohort: Cohort) -> float | None:
+    firsts = [view.first_time for view in cohort.views.values() if view.time_axis == "visit"]
+    at_first = (cohort.options.as_of or "baseline").strip().lower() == "baseline"
+    return min((time for time in firsts if time is not None), default=None) if at_first else None
 
 
 def _needed_columns(cohort: Cohort) -> dict[str, set[str]]:

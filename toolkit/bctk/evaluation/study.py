@@ -24,13 +24,13 @@ from bctk.extraction.replay import NOBODY
 from bctk.extraction.workers import Workers
 from bctk.plugin.contracts import Modeller, Runtime
 from bctk.plugin.target import Target
+from bctk.readers.levels import is_bad_news
 from bctk.store.manifest import Manifest
 from bctk.store.repo import Repo
 
 log = logging.getLogger(__name__)
 
 SIMULATED_NOTE = "Simulated data."
-MERGED_CLASS = "other"
 _MOST_SUBGROUPS = 60
 
 
@@ -61,7 +61,7 @@ def study_cohort(
         if options.rare_classes == "drop":
             cohort = assemble(repo, choice, modellers, runtime, without_classes=list(rare))
         elif options.rare_classes == "merge" and cohort.labels:
-            labels = cohort.labels.merging(list(rare), MERGED_CLASS)
+            labels = cohort.labels.merging(list(rare))
             cohort = replace(cohort, labels=labels, target=labels.target(cohort.patients)[0])
     assert cohort.target is not None
     if len(cohort.target.classes) < 2:
@@ -92,6 +92,10 @@ class Study:
         assert target is not None
         if options.operating_point and len(target.classes) != 2:
             raise BctError("--operating-point needs a target with two classes. Pick one against the rest with --event.")
+        if options.operating_point and not (cohort.options.event or is_bad_news(target.classes[1])):
+            raise BctError(
+                f"--operating-point must know which of {some_of(target.classes)} to detect. Name it with --event."
+            )
         splits, text = make_splits(cohort, target, options, seed)
         affirmed = check_giveaways(list(cohort.replay.roots.values()), cohort.patients.tolist(), target, options.affirm)
         groups = [*options.subgroups, *([options.by] if options.by and options.scheme == "by-group" else [])]

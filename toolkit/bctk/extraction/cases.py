@@ -40,12 +40,13 @@ class CaseExtraction:
     limits: Limits | None = None
     maps: MapOutput | None = None
     command: str = ""
+    sheet_name: str = ""
 
     def publish(self, sheet: CaseSheet, repo: Repo, view: str) -> Manifest:
         """Store the cases that succeed, and record the others with their reasons."""
         cases = sheet.cases
         contents = _content_hashes(cases, self.workers.jobs)
-        origin = origin_of(self.name, self.plugin, self.command)
+        origin = origin_of(self.name, self.plugin, self.command).model_copy(update={"sheet": self.sheet_name})
         if not self.maps and (same := repo.find_same(view, _with_cases(origin, sheet, contents))):
             log.info("%s already holds these cases with these options.", same.label)
             return same
@@ -74,7 +75,7 @@ class CaseExtraction:
 
         ordered = [(cases[index], results[index]) for index in range(len(cases))]
         done = [(case, result) for case, result in ordered if isinstance(result, CaseResult)]
-        failed = [CaseReport(case=case.name, text=r.reason) for case, r in ordered if isinstance(r, Failure)]
+        failed = [_report(case, r.reason) for case, r in ordered if isinstance(r, Failure)]
         if not done:
             raise BctError(f"Every case failed, so nothing was stored. {failed[0].case}: {failed[0].text}")
         kept = [None if isinstance(results[index], Failure) else content for index, content in enumerate(contents)]
@@ -84,7 +85,7 @@ class CaseExtraction:
             _with_cases(origin, sheet, kept),
             add_files=lambda folder: keep_option_files(self.plugin, folder),
             failed=failed,
-            case_notes=[CaseReport(case=case.name, text=note) for case, result in done for note in result.notes],
+            case_notes=[_report(case, note) for case, result in done for note in result.notes],
         )
 
     def _snapshot(self, sheet: CaseSheet, done: Sequence[tuple[Case, CaseResult]]) -> Snapshot:
@@ -105,6 +106,10 @@ class CaseExtraction:
         for row, result in zip(values, results, strict=True):
             row[places[result.names or ()]] = result.values
         return Snapshot(keys, pd.DataFrame(values, columns=names), self.plugin.modality, time_axis=sheet.time_axis)
+
+
+def _report(case: Case, text: str) -> CaseReport:
+    return CaseReport(case=case.name, text=text, patient_id=case.patient_id, time=case.time)
 
 
 def _content_hashes(cases: Sequence[Case], threads: int) -> list[str]:

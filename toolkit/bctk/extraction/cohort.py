@@ -10,7 +10,8 @@ import pandas as pd
 from pydantic import BeforeValidator, PositiveFloat
 
 from bctk.arrays import Array
-from bctk.errors import BctError, some_of
+from bctk.errors import BctError
+from bctk.extraction.checks import check_inputs, check_left_by_as_of, check_one_cohort, check_overlap, check_same_people
 from bctk.extraction.facts import Facts
 from bctk.extraction.labels import Labels, read_labels
 from bctk.extraction.origins import rebuild
@@ -19,7 +20,7 @@ from bctk.extraction.selection import Selection
 from bctk.plugin.contracts import LearnedExtractor, Learner, Options, Runtime
 from bctk.plugin.target import Target
 from bctk.store.as_of import AsOf
-from bctk.store.manifest import Inputs, Label, Manifest
+from bctk.store.manifest import Inputs, Label, Manifest, MixedLesions
 from bctk.store.reading import Reader, Rows
 from bctk.store.repo import Repo
 
@@ -39,6 +40,8 @@ class CohortOptions(Options):
     """Predict an event by this time, in the units of --duration."""
     censored: Literal["drop", "no-event"] = "drop"
     """What becomes of patients whose follow-up ends before --horizon."""
+    mixed_lesions: MixedLesions = "stop"
+    """If a patient's lesions differ in the target: drop her, or count the event (or the highest value) in any."""
     features: tuple[str, ...] = ()
     """Views and `view:column` patterns. Left out: every view that is not learned, as known at diagnosis."""
     exclude: tuple[str, ...] = ()
@@ -108,14 +111,14 @@ def assemble(
     )
     inputs, recipes, views = _expand(repo, selection, inputs)
     selection.check_exclusions()
-    _check_inputs(inputs, views, learners, selection.left_out)
+    check_inputs(inputs, views, learners, selection.left_out)
     roots = [view for view in views.values() if not view.learned]
     for view in views.values():
         if (recipe := view.origin.recipe) and recipe.where and not options.where:
             log.warning(
                 "%s was made where %s, but is refitted on this whole cohort. See --where.", view.label, recipe.where
             )
-    _check_overlap(reader, roots, label_columns[0].view if label_columns else None, everyone)
+    check_overlap(reader, roots, label_columns[0].view if label_columns else None, everyone)
 
     filters = (
         [one.view for one in facts.used_by(options.where) if one.column.role == "feature"] if options.where else []
@@ -142,6 +145,14 @@ def assemble(
     if not len(ids):
         raise BctError(f"No patient is left: {'; '.join(f'{count} {text}' for text, count in steps)}.")
 
+    check_one_cohort(reader, facts.find(options.target) if options.target else [], rows)
+    check_same_people(rows)
+    for label, one in list(rows.items()):
+        check_left_by_as_of(reader, one, patients, options.as_of, bool(options.features))
+        if not len(one.keys) and label in inputs and not any(label in own for own in recipes.values()):
+            selection.left_out[one.manifest.name] = "it has no values for this cohort at the as-of time"
+            del rows[label], inputs[label], views[label]
+
     replay = Replay(
         ids,
         {label: one.block(ids) for label, one in rows.items()},
@@ -163,47 +174,29 @@ def _expand(repo: Repo, selection: Selection, inputs: Inputs) -> tuple[Inputs, d
     recipes: dict[str, Inputs] = {}
     views: dict[str, Manifest] = {}
 
-    def visit(these: Inputs) -> Inputs:
+    def visit(these: Inputs, selections: Sequence[Selection]) -> Inputs:
         kept: Inputs = {}
         for label, names in these.items():
             view = repo.manifest(label)
-            if view.origin.recipe and label not in recipes:
-                if not (sources := visit(selection.permitted(view.origin.recipe.inputs))):
+            if recipe := view.origin.recipe:
+                sources = recipes.get(label, recipe.inputs)
+                for one in selections:
+                    sources = one.permitted(sources)
+                shared_with = repo.manifest(recipe.shared_with) if recipe.shared_with else None
+                own = Selection(selection.reader, (), recipe.exclude, shared_with)
+                if not (sources := visit(sources, [*selections, own] if recipe.exclude or shared_with else selections)):
                     selection.left_out[view.name] = "none of its inputs may be used"
                     continue
                 recipes[label] = sources
                 for source in sources:
+                    if views[source].fingerprint != view.origin.inputs[source]:
+                        raise BctError(f"{source} is no longer the data that {label} was made from. Extract it again.")
                     if (newest := repo.manifest(views[source].name)).label != source:
                         log.warning("%s is made from %s, not the newest %s.", label, source, newest.label)
             views[label], kept[label] = view, names
         return kept
 
-    return visit(inputs), recipes, views
-
-
-def _check_inputs(
-    inputs: Inputs, views: Mapping[str, Manifest], learners: Sequence[Learner], left_out: Mapping[str, str]
-) -> None:
-    image_views = [label for label in inputs if views[label].kind == "images"]
-    if any(learner.takes_images for learner in learners):
-        if not image_views:
-            raise BctError("This plugin needs a view of images. Extract one, and name it with --features.")
-    elif image_views:
-        raise BctError(f"{some_of(image_views)} holds images, which this plugin cannot use. Take it out of --features.")
-    if not inputs:
-        reasons = some_of((f"{name} ({reason})" for name, reason in left_out.items()), 8)
-        raise BctError(f"There are no features to use. Left out: {reasons or 'nothing'}. Name some with --features.")
-
-
-def _check_overlap(reader: Reader, roots: Sequence[Manifest], labelled: Manifest | None, ids: pd.Index | None) -> None:
-    other, ids = (labelled, ids) if labelled else (roots[0], reader.patients(roots[0]))
-    for view in roots:
-        if ids is not None and not reader.patients(view).isin(ids).any():
-            raise BctError(
-                f"{view.label} and {other.label} share no patient. The first has ids such as "
-                f"{some_of(reader.patients(view), 3)} and the second {some_of(ids, 3)}. If they are the same "
-                "people, import one again with --id-format."
-            )
+    return visit(inputs, [selection]), recipes, views
 
 
 def _columns_to_read(consumers: Sequence[Inputs], roots: Sequence[Manifest]) -> Inputs:
@@ -236,9 +229,14 @@ def _bind(view: Manifest, inputs: Inputs, facts: Facts, selection: Selection, id
     plugin = rebuild(LearnedExtractor, view.origin, repo.folder(view), runtime)
     target = labelled = None
     if recipe.target:
-        pinned = Facts(facts.reader, [repo.manifest(label) for label in recipe.label_views])
-        pinned.as_of, pinned.consulted = facts.as_of, facts.consulted
-        target, labelled = read_labels(pinned, recipe).target(ids)
+        # Corrected labels must reach the recipe, as they do the model.
+        own = Facts(facts.reader, [repo.manifest(label.partition("@")[0]) for label in recipe.label_views])
+        try:
+            own.used_by(recipe.target), own.used_by(recipe.duration or recipe.target)
+        except BctError:
+            own = Facts(facts.reader, [repo.manifest(label) for label in recipe.label_views])
+        own.as_of, own.consulted = facts.as_of, facts.consulted
+        target, labelled = read_labels(own, recipe).target(ids)
     context = read_context(facts, recipe.context, ids, selection)
     return Step(view.name, view.origin, plugin, inputs, context, target, labelled, recipe.seed)
 

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bctk.arrays import Floats
 from bctk.errors import BctError, some_of, suggest
 from bctk.readers import sql
 from bctk.readers.columns import Column
+from bctk.readers.levels import is_bad_news
 from bctk.readers.times import parse_times
 from bctk.store import as_of as times
 from bctk.store.as_of import LATEST, AsOf
-from bctk.store.manifest import Manifest
+from bctk.store.manifest import Manifest, MixedLesions
 from bctk.store.reading import Reader, decode
 
 
@@ -80,17 +82,17 @@ class Facts:
         """The columns behind a name or a SQL expression."""
         return self.find(expression) or [one for name in sql.columns_in(expression) for one in self.require(name)]
 
-    def evaluate(self, expression: str, strict: bool = False) -> pd.Series:
+    def evaluate(self, expression: str, mixed: MixedLesions | None = None) -> pd.Series:
         """A column or SQL expression for every patient of the views that it uses.
 
-        Lesions are pooled; with `strict`, lesions that disagree are an error.
+        Lesions are pooled, unless `mixed` says what to do when a patient's disagree.
         """
         if self.find(expression):
-            return self._column(expression, strict)
+            return self._column(expression, mixed)
         names = sql.columns_in(expression)
         if not names:
             raise BctError(f"{expression!r} uses no column. Put column names in double quotes, and text in single.")
-        frame = pd.concat({name: self._column(name, strict) for name in names}, axis=1)
+        frame = pd.concat({name: self._column(name, mixed) for name in names}, axis=1)
         return sql.evaluate(expression, frame, {name: self.require(name)[0].column for name in names})
 
     def satisfying(self, condition: str) -> pd.Index:
@@ -100,38 +102,33 @@ class Facts:
             raise BctError(f"{condition!r} is not a condition. Compare it with something, such as `age < 50`.")
         return values.index[values.astype(bool)]
 
-    def _column(self, reference: str, strict: bool) -> pd.Series:
+    def _column(self, reference: str, mixed: MixedLesions | None) -> pd.Series:
         """A name that several views have is one column, provided that they agree on shared patients."""
         first, *others = found = self.require(reference)
-        merged = self._read(first, strict)
+        merged = self._read(first, mixed)
         for other in others:
-            values = self._read(other, strict)
+            values = self._read(other, mixed)
             shared = merged.dropna().index.intersection(values.dropna().index)
             if (merged[shared].astype(str).str.casefold() != values[shared].astype(str).str.casefold()).any():
                 raise BctError(f"{reference!r} could be {some_of(found)}, which differ. Name one as view:column.")
             merged = pd.concat([merged.dropna(), values]).pipe(lambda both: both[~both.index.duplicated()])
         return merged
 
-    def _read(self, found: Found, strict: bool) -> pd.Series:
+    def _read(self, found: Found, mixed: MixedLesions | None) -> pd.Series:
         self.consulted[found.view.label] = found.view
         role = found.column.role
-        values = self._read_at(found, LATEST if role == "outcome" else self.as_of, strict)
+        values = self._read_at(found, LATEST if role == "outcome" else self.as_of, mixed)
         if role == "context" and found.view.time_axis:
-            latest = self._read_at(found, LATEST, strict)
+            latest = self._read_at(found, LATEST, mixed)
             values = values.reindex(latest.index).where(lambda known: known.notna(), latest)
         return values
 
-    def _read_at(self, found: Found, as_of: AsOf, strict: bool) -> pd.Series:
+    def _read_at(self, found: Found, as_of: AsOf, mixed: MixedLesions | None) -> pd.Series:
         rows = self.reader.read(found.view, as_of, [found.name])
-        if strict and found.view.by_lesion:
-            kinds = pd.Series(rows.values[:, 0]).groupby(rows.keys["patient_id"]).nunique()
-            if (kinds > 1).any():
-                raise BctError(
-                    f"{found} differs between the lesions of {some_of(kinds.index[kinds > 1])}. A model predicts "
-                    "one value for each patient: import a table that has one."
-                )
         patients = np.unique(rows.keys["patient_id"].to_numpy(str))
         pooled = rows.block(patients).per_patient(len(patients))
+        if mixed and found.view.by_lesion:
+            pooled = _settled(found, pd.Series(rows.values[:, 0], rows.keys["patient_id"]), mixed)
         return decode(pooled, [found.name], found.view)[found.name].set_axis(patients.astype(object))
 
     def times_in(self, column: str) -> tuple[pd.Series, bool]:
@@ -159,6 +156,25 @@ class Facts:
             time, is_date = parse_time(text, "--as-of", "baseline, latest, a date, a time or a column")
             self.as_of = times.stated(time, is_date, views, text)
         return self.as_of
+
+
+def _settled(found: Found, lesions: pd.Series, mixed: MixedLesions) -> Floats:
+    """One stored value for each patient, in id order, from her lesions' values."""
+    by_patient = lesions.groupby(level=0)
+    values, differing = by_patient.max(), by_patient.nunique() > 1
+    if differing.any() and mixed == "stop":
+        raise BctError(
+            f"{found} differs between the lesions of {some_of(values.index[differing])}, and a model predicts one "
+            "value for each patient. Choose with --mixed-lesions: drop them, or count the event in any lesion."
+        )
+    if mixed == "drop":
+        values[differing] = np.nan
+    elif differing.any() and (levels := found.view.levels.get(found.name)):
+        events = [code for code, level in enumerate(levels) if is_bad_news(level)]
+        if len(levels) != 2 or len(events) != 1:
+            raise BctError(f"It is not plain which of {some_of(levels)} is the event. Import {found} with --event.")
+        values[differing] = events[0]
+    return np.asarray(values, dtype=float)[:, None]
 
 
 def parse_time(text: str, flag: str, allowed: str) -> tuple[float, bool]:

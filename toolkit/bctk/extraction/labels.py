@@ -1,5 +1,6 @@
 """From a column or SQL expression to each patient's target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,8 +10,10 @@ from bctk.arrays import Array, Bools
 from bctk.errors import BctError, some_of
 from bctk.extraction.facts import Facts, Found, loosely
 from bctk.plugin.target import Target
+from bctk.readers.levels import event_code, is_bad_news, level_key, same_level
 from bctk.store.manifest import Label
 
+MERGED_CLASS = "other"
 _MOST_NUMBERED_CLASSES = 10
 _MOST_CLASSES = 50
 
@@ -29,24 +32,30 @@ class Labels:
     """Who is left after each requirement."""
     merged: list[str] = field(default_factory=list)
 
-    def target(self, patients: Array, classes: tuple[str, ...] | None = None) -> tuple[Target, Bools]:
+    def target(self, patients: Array) -> tuple[Target, Bools]:
         """The target of these patients, and who has one; the values of the others mean nothing."""
         values = self.values.reindex(patients)
         duration = None if self.duration is None else self.duration.reindex(patients).to_numpy(float)
         if values.dtype != object:
             return Target(self.name, values.to_numpy(float), (), duration), values.notna().to_numpy()
-        if classes is None:
-            classes = tuple(sorted(values.dropna().unique(), key=lambda name: (name == self.event, len(name), name)))
-            if not all(name.isdecimal() for name in classes):
-                classes = tuple(sorted(classes, key=lambda name: (name == self.event, name.casefold())))
-        codes = pd.Index(classes).get_indexer(values)
-        return Target(self.name, np.maximum(codes, 0), classes, duration), codes >= 0
+        names = list(values.dropna().unique())
+        names.sort(key=int if all(name.isdecimal() for name in names) else str.casefold)
+        if len(names) == 2:
+            names.sort(key=lambda name: (name == self.event, is_bad_news(name)))
+        codes = pd.Index(names).get_indexer(values)
+        return Target(self.name, np.maximum(codes, 0), tuple(names), duration), codes >= 0
 
-    def merging(self, classes: list[str], name: str) -> "Labels":
-        """With these classes pooled under one name."""
-        return (
-            replace(self, values=self.values.mask(self.values.isin(classes), name), merged=classes) if classes else self
+    def in_terms_of(self, classes: Sequence[str], merged: Sequence[str]) -> "Labels":
+        """Spelt and pooled as a saved model's classes were."""
+        known = {level_key(name): name for name in classes} | dict.fromkeys(map(level_key, merged), MERGED_CLASS)
+        rest = next(
+            (name for name in classes if self.event and level_key(name) == level_key(f"not {self.event}")), None
         )
+        return replace(self, values=self.values.map(lambda name: known.get(level_key(str(name)), rest or name)))
+
+    def merging(self, classes: list[str]) -> "Labels":
+        """With these classes pooled under one name."""
+        return replace(self, values=self.values.mask(self.values.isin(classes), MERGED_CLASS), merged=classes)
 
 
 def default_target(facts: Facts) -> str:
@@ -70,10 +79,10 @@ def read_labels(facts: Facts, label: Label, patients: Array | None = None) -> La
     """Everyone's labels, or only these patients'."""
     assert label.target is not None
     columns = facts.used_by(label.target)
-    values = _as_classes(facts.evaluate(label.target, strict=True).dropna(), label.target)
+    values = _as_classes(facts.evaluate(label.target, label.mixed_lesions).dropna(), label.target)
     values = values if patients is None else values[values.index.isin(patients)]
     steps = [(f"with a known {label.target}", values.index)]
-    event = _event(values, label)
+    event = _event(values, label, columns)
     if event is not None and values.nunique() > 2:
         values = values.where(values == event, f"not {event}")
 
@@ -82,7 +91,7 @@ def read_labels(facts: Facts, label: Label, patients: Array | None = None) -> La
             raise BctError("--horizon needs follow-up times. Name their column with --duration.")
         return Labels(label.target, values, None, event, columns, steps)
 
-    duration = facts.evaluate(label.duration, strict=True).dropna()
+    duration = facts.evaluate(label.duration, label.mixed_lesions).dropna()
     if not pd.api.types.is_numeric_dtype(duration):
         raise BctError(f"--duration {label.duration} must be a number, such as months; it has {some_of(duration)}.")
     values = values[values.index.isin(duration.index[duration >= 0])]
@@ -115,10 +124,18 @@ def _as_classes(values: pd.Series, name: str) -> pd.Series:
     return values.astype(str)
 
 
-def _event(values: pd.Series, label: Label) -> str | None:
+def _event(values: pd.Series, label: Label, columns: Sequence[Found]) -> str | None:
     if label.event is None:
         return None
-    for name in map(str, values.unique()):
-        if name.casefold() == label.event.strip().casefold() and values.dtype == object:
-            return name
+    names = list(values.unique()) if values.dtype == object else []
+    for name in names:
+        if same_level(label.event, name):
+            return str(name)
+    # Import stores a status as 0 and 1, and remembers which word became 1.
+    if set(names) == {"0", "1"}:
+        recorded = columns[0].column.event or "1"
+        if same_level(label.event, recorded):
+            return "1"
+        if None not in (codes := (event_code(label.event), event_code(recorded))):
+            return "1" if codes[0] == codes[1] else "0"
     raise BctError(f"--event {label.event} is not a class of {label.target}, which has {some_of(values.unique(), 12)}.")

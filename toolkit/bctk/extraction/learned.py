@@ -34,10 +34,12 @@ def learned_origin(name: str, plugin: LearnedExtractor, cohort: Cohort, seed: in
         **options.label.model_dump(),
         inputs=cohort.inputs,
         context={
-            column: f"{found[0].view.label}:{found[0].name}" if len(found := facts.require(column)) == 1 else column
+            column: str(found[0]) if len(found := facts.require(column)) == 1 else column
             for column in plugin.context_columns()
         },
         label_views=sorted({found.view.label for found in cohort.labels.columns}) if cohort.labels else [],
+        exclude=list(options.exclude),
+        shared_with=facts.reader.repo.manifest(options.shared_with).label if options.shared_with else None,
         where=options.where,
         as_of=options.as_of,
         seed=seed,

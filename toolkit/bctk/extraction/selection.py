@@ -8,10 +8,22 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from bctk.errors import BctError, suggest
-from bctk.extraction.facts import Found, loosely
+from bctk.extraction.facts import Facts, Found, loosely
 from bctk.readers.patterns import match_columns
+from bctk.readers.roles import PARTS
 from bctk.store.manifest import Inputs, Manifest
 from bctk.store.reading import Reader
+
+
+def regrouped(references: Sequence[str], views: Sequence[str]) -> list[str]:
+    """In `clinical:age,stage`, the second name is the same view's."""
+    grouped = list(references[:1])
+    for reference in references[1:]:
+        if ":" in grouped[-1] and re.split("[:@]", reference)[0].lower().replace("-", "_") not in views:
+            grouped[-1] += f",{reference}"
+        else:
+            grouped.append(reference)
+    return grouped
 
 
 @dataclass
@@ -34,14 +46,17 @@ class Selection:
             for name, column in found.view.columns.items():
                 if column.concept and loosely(name) in self._sources:
                     self._sources.add(loosely(column.concept))
+        concepts = self._label_concepts | self._sources
+        self._sources |= {part for whole in concepts for part in PARTS.get(whole or "", ())}
+        self._wholes = {whole for whole, parts in PARTS.items() if concepts.intersection(parts)}
 
     def named(self, references: Sequence[str]) -> Inputs:
         """Views, and `view:column` patterns. Outcomes and context enter only when named exactly."""
         chosen: dict[str, set[str] | None] = {}
         views: dict[str, Manifest] = {}
-        for reference in self._regrouped(references):
+        for reference in regrouped(references, self.reader.repo.names()):
             name, colon, pattern = reference.partition(":")
-            view = self.reader.repo.manifest(name)
+            view = self._view(name)
             if views.setdefault(view.name, view).version != view.version:
                 raise BctError(f"--features names two versions of {view.name}. Keep one.")
             if view.learned:
@@ -63,15 +78,13 @@ class Selection:
             chosen[view.label] = (chosen.get(view.label) or set()) | exact | set(self._features(view, names))
         return self.permitted({label: None if names is None else list(names) for label, names in chosen.items()})
 
-    def _regrouped(self, references: Sequence[str]) -> list[str]:
-        """In `clinical:age,stage`, the second name is the same view's."""
-        views, grouped = self.reader.repo.names(), list(references[:1])
-        for reference in references[1:]:
-            if ":" in grouped[-1] and re.split("[:@]", reference)[0].lower().replace("-", "_") not in views:
-                grouped[-1] += f",{reference}"
-            else:
-                grouped.append(reference)
-        return grouped
+    def _view(self, name: str) -> Manifest:
+        try:
+            return self.reader.repo.manifest(name)
+        except BctError:
+            if found := Facts(self.reader).find(name):
+                raise BctError(f"{name} is a column, not a view. Name it as {found[0]}.") from None
+            raise
 
     def by_default(self, views: Iterable[Manifest], patients: pd.Index | None, images: bool) -> Inputs:
         """Every view that is not learned and has some of these patients."""
@@ -136,7 +149,7 @@ class Selection:
             return "a source of the target"
         if column.role == "feature" and column.concept in self._label_concepts:
             return "another record of the target"
-        if not self._label_names.isdisjoint(map(loosely, column.sources)):
+        if column.concept in self._wholes or not self._label_names.isdisjoint(map(loosely, column.sources)):
             return "made from the target"
         return None
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import psutil
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 from joblib.externals.loky.backend.reduction import dumps, loads
 
 from bctk.errors import BctError
@@ -69,8 +69,11 @@ class WorkerProcess:
             self._token = packed.token
 
     def call(self, packed: Packed, item: Any, limits: Limits) -> Any:
-        self.load(packed)
-        return self._wait(self._executor.submit(_call, item), limits)
+        while True:
+            self.load(packed)
+            if results := self._wait(self._executor.submit(_call, item), limits):
+                return results[0]
+            self._token = None
 
     def stop(self) -> None:
         executor, self._executor, self._token = self._executor, None, None
@@ -108,6 +111,8 @@ _loaded: list[Callable[[Any], Any]] = []
 def _follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # loky takes 300 MB of imports for a leak, and would restart the worker without its function.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
     def exit_when_orphaned() -> None:
         while psutil.Process().ppid() == parent:
@@ -122,5 +127,6 @@ def _load(data: bytes) -> int:
     return os.getpid()
 
 
-def _call(item: Any) -> Any:
-    return _loaded[0](item)
+def _call(item: Any) -> list[Any]:
+    """Empty if the process timed out just now, and this is its successor."""
+    return [function(item) for function in _loaded]

@@ -144,7 +144,9 @@ class _LocalRun:
             with self.packing:
                 self.packed = packed = self.packed or Packed(self.function)
             self.busy.add(worker)
-            worker.load(packed)
+            # A kept worker may have died while it was idle; the first item then starts another.
+            with suppress(WorkerLost):
+                worker.load(packed)
             while (index := self._next()) is not None:
                 self.busy.add(worker)
                 try:

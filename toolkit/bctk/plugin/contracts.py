@@ -1,6 +1,6 @@
 """The four kinds of plugin. A plugin only computes; the host loads, caches, parallelises and saves."""
 
-import csv
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -54,7 +54,7 @@ class Options(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _split_lists(cls, given: Any) -> Any:
-        """Read "a,b" as a tuple, as CSV does, so that an item with a comma can be quoted."""
+        """Read "a,b" as a tuple."""
         if not isinstance(given, dict):
             return given
         lists = {name for name, field in cls.model_fields.items() if _is_list(field.annotation)}
@@ -75,11 +75,15 @@ def _is_list(annotation: Any) -> bool:
     return get_origin(annotation) in (tuple, list)
 
 
+_LIST_ITEM = re.compile(r"""(?:"[^"]*"|(?<!\w)'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
+
+
 def split_list(value: Any) -> Any:
-    """Comma-separated text as a tuple; anything else as it is."""
+    """Text split at the commas outside quotes and brackets, so that an item may be SQL; anything else as it is."""
     if not isinstance(value, str):
         return value
-    return tuple(item.strip() for row in csv.reader([value], skipinitialspace=True) for item in row if item.strip())
+    items = (item.strip() for item in _LIST_ITEM.findall(value))
+    return tuple(item[1:-1] if re.fullmatch(r'"[^"]*"', item) else item for item in items if item)
 
 
 @dataclass(frozen=True)

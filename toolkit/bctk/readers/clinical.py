@@ -66,7 +66,7 @@ def read_clinical(sources: Sequence[Source], options: TableOptions) -> Snapshot:
         (keys, values), axis = spread_visits(keys, values, visit_of), "visit"
     elif axis:
         _carry_forward(keys, values, columns)
-    return Snapshot(keys, values, modality, "table", axis, columns, notes=notes)
+    return Snapshot(keys, values, modality, "table", axis, columns, notes=notes, empty=empty)
 
 
 def _carry_forward(keys: pd.DataFrame, values: pd.DataFrame, columns: Mapping[str, Column]) -> None:

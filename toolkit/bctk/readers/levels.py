@@ -34,6 +34,12 @@ def event_code(level: str) -> int | None:
     return 1 if _EVENT.fullmatch(key) else 0 if _NO_EVENT.fullmatch(key) else None
 
 
+def is_bad_news(level: str) -> bool:
+    """Whether, of two classes, this is the one that a test is meant to detect."""
+    disease = r"malignan\w+|cancer|carcinoma|tumou?r|invasive|metastatic|high([-_]?risk)?|poor|case|sick|diseased"
+    return event_code(level) == 1 or bool(re.fullmatch(disease, level_key(level)))
+
+
 def same_level(typed: str, level: str) -> bool:
     """Whether a user who types this means that level. The code of `1:Recurred`, or its words, will do."""
     key, full = level_key(typed), level_key(level)

@@ -11,6 +11,8 @@ from functools import cache
 from bctk.readers.columns import Column, Modality
 
 RECEPTORS = ("er", "pr", "hr", "her2")
+PARTS = {"hr": ("er", "pr"), "npi": ("nodes", "grade", "size"), "stage": ("nodes", "size", "m_stage")}
+"""Concepts that are worked out from others. Neither may predict the other."""
 UNRECOGNISED = Column(at_diagnosis=False)
 
 

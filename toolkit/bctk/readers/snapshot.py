@@ -29,3 +29,5 @@ class Snapshot:
     columns: Mapping[str, Column] = field(default_factory=dict)
     arrays: Sequence[Array] | None = None
     notes: Sequence[str] = ()
+    empty: Sequence[str] = ()
+    """Columns that the file has, but with no value."""

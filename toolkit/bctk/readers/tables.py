@@ -42,13 +42,20 @@ def to_numbers(series: pd.Series) -> pd.Series | None:
     return None if numbers is None else pd.Series(numbers, index=series.index, name=series.name, copy=True)
 
 
-def write_table(frame: pd.DataFrame, path: str | Path) -> None:
-    """Write the columns, not the index, in the format that the suffix names. Text never becomes a formula."""
+def table_format(path: str | Path) -> tuple[str, bool]:
+    """The suffix of a table to be written, and whether it is to be gzipped."""
     path = Path(path)
     packed = path.suffix.lower() == ".gz"
     suffix = (path.with_suffix("") if packed else path).suffix.lower()
     if suffix not in _SEPARATORS and (packed or suffix not in (".xlsx", ".parquet")):
         raise BctError(f"Cannot tell what format {path.name} should have. End it in .csv, .tsv, .xlsx or .parquet.")
+    return suffix, packed
+
+
+def write_table(frame: pd.DataFrame, path: str | Path) -> None:
+    """Write the columns, not the index, in the format that the suffix names. Text never becomes a formula."""
+    path = Path(path)
+    suffix, packed = table_format(path)
     table = pa.table([from_series(series) for _, series in frame.items()], [str(name) for name in frame.columns])
     if suffix == ".parquet":
         from pyarrow import parquet

@@ -36,7 +36,7 @@ def unstated(keys_of: KeysOf, views: Sequence[Manifest]) -> AsOf:
     """Without `--as-of` there must be nothing to choose between, or a scan after treatment could slip in."""
     for axis, dated in _by_axis(views).items():
         several = [view.label for view in dated if view.most_times > 1]
-        if not several and len(dated) > 1:
+        if not several:
             times = _dated_keys(keys_of, dated)
             most = times["time"].nunique() if axis == "visit" else times.groupby("patient_id")["time"].nunique().max()
             several = [view.label for view in dated] if most > 1 else []
@@ -79,4 +79,7 @@ def _by_axis(views: Sequence[Manifest]) -> dict[TimeAxis, list[Manifest]]:
 
 
 def _dated_keys(keys_of: KeysOf, views: Sequence[Manifest]) -> pd.DataFrame:
-    return pd.concat([keys_of(view)[["patient_id", "time"]] for view in views]).dropna()
+    """Failed cases count: when a first scan cannot be read, the second does not become the first."""
+    failed = [(case.patient_id, case.time) for view in views for case in view.failed if case.time is not None]
+    tables = [keys_of(view)[["patient_id", "time"]] for view in views]
+    return pd.concat(tables + ([pd.DataFrame(failed, columns=["patient_id", "time"])] if failed else [])).dropna()

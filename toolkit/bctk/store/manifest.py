@@ -15,6 +15,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
 
 
+MixedLesions = Literal["stop", "drop", "any"]
 Inputs = dict[str, list[str] | None]
 """Pinned views, such as `expression@2`, and their columns; None is all of them."""
 
@@ -27,6 +28,7 @@ class Label(Record):
     event: str | None = None
     horizon: float | None = None
     censored: Literal["drop", "no-event"] = "drop"
+    mixed_lesions: MixedLesions = "stop"
 
 
 class Recipe(Label):
@@ -34,9 +36,11 @@ class Recipe(Label):
 
     inputs: Inputs
     context: dict[str, str] = {}
-    """The `view@N:column` behind each column that the plugin asked for by name."""
+    """The `view:column` behind each column that the plugin asked for by name."""
     label_views: list[str] = []
-    """The pinned views that the target and duration are read from."""
+    """The versions that the target and duration were read from. A run reads their newest, if those have them."""
+    exclude: list[str] = []
+    shared_with: str | None = None
     where: str | None = None
     as_of: str | None = None
     seed: int = 0
@@ -56,10 +60,12 @@ class Origin(Record):
     method: str = ""
     """How the values were made, in a sentence or two for a manuscript."""
     command: str = ""
+    sheet: str = ""
+    """The case sheet, as it was named."""
 
     @property
     def identity(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"packages", "method", "command"})
+        return self.model_dump(mode="json", exclude={"packages", "method", "command", "sheet"})
 
 
 class CaseReport(Record):
@@ -67,6 +73,8 @@ class CaseReport(Record):
 
     case: str
     text: str
+    patient_id: str
+    time: float | None = None
 
 
 class Manifest(Record):
@@ -95,6 +103,8 @@ class Manifest(Record):
     """Text columns are stored as positions in these lists."""
     files: dict[str, str]
     """The content hash of each file in the version's folder."""
+    empty: list[str] = []
+    """Columns of the file that had no value, and so are not stored."""
     notes: list[str] = []
     failed: list[CaseReport] = []
     case_notes: list[CaseReport] = []

@@ -12,13 +12,12 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from feast.infra.offline_stores.duckdb import DuckDBOfflineStore, DuckDBOfflineStoreConfig
 from feast.infra.offline_stores.offline_store import RetrievalJob, RetrievalMetadata
 
 from bctk.arrays import Ints
 from bctk.store.feast_objects import VERSION_TAG
-from bctk.store.rows import TIMESTAMP
+from bctk.store.rows import TIMESTAMP, open_rows
 
 
 class AsOfOfflineStoreConfig(DuckDBOfflineStoreConfig):  # type: ignore[misc]
@@ -59,7 +58,7 @@ class AsOfOfflineStore(DuckDBOfflineStore):  # type: ignore[misc]
         table = pa.Table.from_pandas(entities, preserve_index=False).replace_schema_metadata()
         joined = table
         for view in feature_views:
-            with pq.ParquetFile(Path(config.repo_path) / view.batch_source.path, pre_buffer=False) as file:
+            with open_rows(Path(config.repo_path) / view.batch_source.path) as file:
                 rows = _latest_rows(table, file, [column.name for column in view.entity_columns])
                 found = _gather(file, rows, wanted[view.name])
             for name in wanted[view.name]:

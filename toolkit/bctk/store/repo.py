@@ -1,11 +1,12 @@
 """A feature repo's folders: finding versions, and publishing one by a single rename."""
 
 import json
+import logging
 import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
     from bctk.readers.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
 
 _TEMPLATE = Path(__file__).with_name("template")
 _TEMPLATE_FILES = (".gitignore", "definitions.py", "feature_store.yaml")
@@ -141,6 +144,7 @@ class Repo:
         from bctk.store.registry import open_feast
 
         manifest = self.store(name, snapshot, origin, **extras)
+        self._warn_if_another_cohort(manifest)
         open_feast(self)
         return manifest
 
@@ -182,6 +186,22 @@ class Repo:
                     self.folder(manifest).parent.mkdir(parents=True, exist_ok=True)
                     folder.rename(self.folder(manifest))
         return manifest
+
+    def _warn_if_another_cohort(self, manifest: Manifest) -> None:
+        from bctk.store.rows import read_keys
+
+        earlier = {
+            number: folder for number, folder in self.folders(manifest.name).items() if number < manifest.version
+        }
+        if earlier and not manifest.learned:
+            with suppress(OSError, ValueError):
+                before, now = (set(read_keys(f)["patient_id"]) for f in (earlier[max(earlier)], self.folder(manifest)))
+                if len(before & now) < len(before) / 2:
+                    log.warning(
+                        "`%s` now means %s, which lacks %d of the %d patients of version %d. If this is another "
+                        "cohort, give it a --name of its own.",
+                        *(manifest.name, manifest.label, len(before - now), len(before), max(earlier)),
+                    )
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

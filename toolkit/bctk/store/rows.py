@@ -64,7 +64,12 @@ def write_rows(snapshot: Snapshot, folder: Path) -> dict[str, Any]:
     # Measured values hardly compress, and reading them plain is several times faster.
     compression = "zstd" if snapshot.kind in ("mutations", "images") else "none"
     with pq.ParquetWriter(
-        folder / ROWS_FILE, schema, compression=compression, use_dictionary=False, write_statistics=False
+        folder / ROWS_FILE,
+        schema,
+        compression=compression,
+        use_dictionary=False,
+        write_statistics=False,
+        write_page_checksum=True,
     ) as writer:
         for start in range(0, len(order), step):
             rows = order[start : start + step]
@@ -87,6 +92,7 @@ def write_rows(snapshot: Snapshot, folder: Path) -> dict[str, Any]:
         "names": list(snapshot.values.columns),
         "columns": {name: column for name, column in snapshot.columns.items() if column != Column()},
         "levels": {name: list(text[name].cat.categories) for name in text},
+        "empty": list(snapshot.empty),
         "notes": list(snapshot.notes),
     }
 
@@ -111,9 +117,14 @@ def _checked_keys(snapshot: Snapshot) -> pd.DataFrame:
     return keys.sort_values(list(keys.columns), na_position="first")
 
 
+def open_rows(path: Path) -> Any:
+    """Reading a page whose checksum is wrong raises OSError."""
+    return pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True)
+
+
 def read_keys(folder: Path) -> pd.DataFrame:
     """Every row's `patient_id`, `lesion_id` if there is one, and `time`, in key order."""
-    with pq.ParquetFile(folder / ROWS_FILE) as file:
+    with open_rows(folder / ROWS_FILE) as file:
         return file.read([name for name in file.schema_arrow.names if name not in (VALUES, TIMESTAMP)]).to_pandas()
 
 

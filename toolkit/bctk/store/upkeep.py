@@ -70,11 +70,7 @@ def surplus(repo: Repo) -> list[Surplus]:
         if (label := wanted.pop()) in versions and label not in kept:
             kept.add(label)
             if recipe := versions[label].origin.recipe:
-                wanted += [
-                    *recipe.inputs,
-                    *recipe.label_views,
-                    *(ref.partition(":")[0] for ref in recipe.context.values()),
-                ]
+                wanted += [*recipe.inputs, *recipe.label_views, recipe.shared_with or ""]
 
     found = [
         Surplus(label, lost_runs.get(label, "an older version that no run uses"), repo.folder(view))
