@@ -57,6 +57,9 @@ def work() -> Iterator[tuple[str, tuple, dict, dict]]:
         yield f"107 features, {voxels:,} voxels", lesion(voxels), {"params": PLAIN}, targets
     thin = lesion(30_000, 1, proportions=(0.3, 1.3, 2.6), smoothness=3)
     yield "107 features, 30,000 voxels, flat and smooth", thin, {"params": PLAIN}, {"pictologics": 2}
+    # Our worst case: MCC, which pictologics does not give, is an eigenvalue of 13 matrices of levels × levels.
+    fine = {"params": {"setting": {"binCount": 256}}}
+    yield "107 features, 5,000 voxels, 256 grey levels", lesion(5_000), fine, {"pictologics": 2}
     for name, case in real_lesions():
         yield f"107 features, {name}", case, {"params": PLAIN}, {"pictologics": 2, "pyradiomics": 25}
     yield "12-image filter bank, 512×512×100", lesion(20_000, 2, BREAST_MRI), {"params": BANK}, {"pyradiomics": 100}
