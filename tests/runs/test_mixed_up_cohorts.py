@@ -215,3 +215,14 @@ def test_lists_arguments_and_dry_runs(bct):
     assert "End it in .csv" in bct("extract mean --out table.json", status=2).stderr
     assert "would stop: No view has a column named 'nosuch'" in bct("fit centroid --by nosuch --dry-run").stderr
     assert "Fit them apart" in bct("fit centroid rescnn", status=2).stderr
+
+
+def test_a_views_name_is_a_condition_and_wide_views_are_abridged(bct):
+    measured_cohort()
+    publish("genes", pd.DataFrame(np.zeros((30, 2000))).add_prefix("G").assign(patient_id=ids(30)), kind="expression")
+    for where, patients in (("genes", 30), ("not genes and site = 'west'", 20)):
+        assert (
+            bctk.fit("centroid", features="measures", where=where, dry_run=True).attrs["cohort"]["with features"]
+            == patients
+        )
+    assert "G0 and 1,999 more" in bct("fit centroid --dry-run").stdout

@@ -10,6 +10,8 @@ import click
 import bctk
 from bctk.cli.common import PluginGroup, given, option_flags, overwrite_option, pairs, shared, show, show_metrics
 
+_MOST_LISTED = 1500
+
 
 def _command(names: str) -> click.Command:
     from bctk.evaluation.options import EvaluationOptions
@@ -29,7 +31,7 @@ def _fit(names: str, /, **settings: Any) -> None:
         settings["options"] = pairs(settings.pop("set"), "--set")
     result = bctk.fit(names.split(","), **given(**settings))
     if settings["dry_run"]:
-        show(result)
+        show(_abridged(result))
         return
     for run in result:
         click.echo(f"{run.modeller}: {run.metrics['n_patients']:,} patients")
@@ -37,6 +39,14 @@ def _fit(names: str, /, **settings: Any) -> None:
         click.echo(f"Report: {run.report}")
     if len(result) > 1:
         show(bctk.compare(*result))
+
+
+def _abridged(columns: Any) -> Any:
+    """Thousands of genes must not bury the columns that need a look."""
+    groups = columns.groupby(["view", "role", "use"])
+    sizes, first = groups["column"].transform("size"), groups.cumcount() == 0
+    folded = columns["column"] + " and " + (sizes - 1).map("{:,}".format) + " more"
+    return columns.assign(column=folded.where(sizes > _MOST_LISTED, columns["column"]))[first | (sizes <= _MOST_LISTED)]
 
 
 class _Modellers(PluginGroup):

@@ -18,6 +18,9 @@ from bctk.store.as_of import LATEST, AsOf
 from bctk.store.manifest import Manifest, MixedLesions
 from bctk.store.reading import Reader, decode
 
+# In a condition, a view's own name stands for having a row in it: `--where mri`.
+_ANY_ROW = ""
+
 
 class Found(NamedTuple):
     view: Manifest
@@ -75,6 +78,8 @@ class Facts:
     def require(self, reference: str) -> list[Found]:
         if found := self.find(reference):
             return found
+        if views := [view for view in self.views if view.name == reference.lower()]:
+            return [Found(views[0], _ANY_ROW)]
         names = (name for view in self.views if view.kind == "table" for name in view.names)
         raise BctError(f"No view has a column named {reference!r}. {suggest(reference, names)}")
 
@@ -116,6 +121,9 @@ class Facts:
 
     def _read(self, found: Found, mixed: MixedLesions | None) -> pd.Series:
         self.consulted[found.view.label] = found.view
+        if found.name == _ANY_ROW:
+            everyone = pd.Index(np.concatenate([self.reader.patients(view) for view in self.views])).unique()
+            return pd.Series(everyone.isin(self.reader.read(found.view, self.as_of, []).keys["patient_id"]), everyone)
         role = found.column.role
         values = self._read_at(found, LATEST if role == "outcome" else self.as_of, mixed)
         if role == "context" and found.view.time_axis:
