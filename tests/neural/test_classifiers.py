@@ -39,6 +39,13 @@ def test_folds_of_other_sizes_and_columns_share_nothing(network):
         np.testing.assert_allclose(model.predict(state, cohort), alone, atol=5e-4)
 
 
+def test_the_number_of_threads_changes_nothing():
+    features, target = patient_cohort(90)
+    trainings, _ = fold_trainings(features, target, 4)
+    models = [Rgcn(Runtime("cpu", threads), epochs=3) for threads in (1, 3)]
+    np.testing.assert_array_equal(*(model.predict_many(model.fit_many(trainings), [features] * 4) for model in models))
+
+
 @pytest.mark.parametrize("network", [Rgcn, Mlp])
 def test_noise_earns_no_confidence_and_class_weights_leave_the_prevalence(network):
     random = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from bctk.neural.nodes import encode_nodes, fit_nodes
 from bctk.neural.stack import stacked
 from bctk.plugin import Runtime, Training
 from bctk_plugins.rgcn import NODE_TYPES, RELATIONS, Rgcn, patient_graphs
-from bctk_plugins.rgcn.explain import node_contributions
+from bctk_plugins.rgcn.explain import node_contributions, patient_section
 from bctk_plugins.rgcn.export import coded_graphs
 from bctk_plugins.rgcn.network import graph_logits, initial_weights
 from bctk_plugins.rgcn.template import arrange
@@ -128,6 +128,7 @@ def test_the_report_has_a_panel_per_discipline_and_the_asked_patient(fitted):
     assert f"({len(set(features.blocks[3].owners))} patients)" in figure.axes[4].get_title()
     assert [text.get_text() for text in figure.legends[0].get_texts()] == list(odd.classes)
     assert "P00007" in patient.text
+    assert "P000" not in patient_section(Rgcn(), state, features, target, None).text
     for one in (figure, *patient.figures.values()):
         one.savefig(io.BytesIO(), format="svg")
     few = np.arange(3)

@@ -50,6 +50,8 @@ def patient_section(
 ) -> Section:
     """One patient's graph, with what each node adds to her prediction."""
     title = "One patient's graph"
+    # Reports are passed around, so a patient is named only when she was asked for.
+    who = "the patient with the most nodes" if patient is None else f"patient {patient}"
     if patient is None:
         counts = sum(node[..., 0].sum(axis=1) for node in encode_nodes(state["coding"], features))
         patient = str(features.patients[np.lexsort((features.patients, -np.asarray(counts)))[0]])
@@ -59,9 +61,9 @@ def patient_section(
     one = features.take(row)
     table, best, probability = node_contributions(model, state, one)
     if table.empty:
-        return Section(title, f"Patient {patient} has none of the model's features.")
+        return Section(title, f"The model uses no feature of {who}.")
     text = (
-        f"The final model, which was trained on her, gives patient {patient} a probability of {probability:.0%} of "
+        f"The final model, which was trained on her, gives {who} a probability of {probability:.0%} of "
         f"{target.classes[best]}; her label is {target.classes[target.values[row[0]]]}. A node's contribution is the "
         "log-odds of that class with the node, less the log-odds without it; a discipline's is the same for all its "
         "nodes. Tests that say the same thing stand in for each other, so contributions do not add up."

@@ -1,7 +1,6 @@
 """The `variant-ae` extractor, after "Patient Graph Deep Learning to Predict Breast Cancer Molecular Subtype"."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from bctk.errors import some_of
 from bctk.neural.device import choose_device, running_on
 from bctk.neural.stack import Member, Schedule, train
 from bctk.neural.summary import principal_axes, variable_columns
-from bctk.plugin import BctError, Block, Features, LearnedExtractor, Options, Section, State, Target, Training
+from bctk.plugin import BctError, Block, Features, LearnedExtractor, Options, Runtime, Section, State, Target, Training
 from bctk.plugin.recurrent import recurrent_genes
 from bctk.readers.gene_sets import read_gene_list
 from bctk_plugins.variant_ae.inputs import model_inputs, mutation_table, variant_shares
@@ -225,7 +224,7 @@ class VariantAutoencoder(LearnedExtractor):
         return [weights for _, weights in train(members, loss, schedule, self.runtime)]
 
     def _embed(self, state: State, values: Floats) -> tuple[Floats, Floats]:
-        with running_on(replace(self.runtime, device="cpu")):
+        with running_on(Runtime("cpu")):
             return embed(state["weights"], values, variants="genes" in state)
 
 

@@ -16,7 +16,7 @@ from bctk.arrays import Array, Floats, Ints
 from bctk.neural.device import running_on
 from bctk.neural.nodes import Numbers, encode_nodes, fit_nodes, node_gains
 from bctk.neural.stack import Member, Schedule, Tensors, stacked, train, whole_batch
-from bctk.plugin import Features, Modeller, Options, State, Training, inner_folds
+from bctk.plugin import Features, Modeller, Options, Runtime, State, Training, inner_folds
 from bctk.plugin.folds import assign_folds
 from bctk.plugin.weights import ClassWeights, class_weights
 from bctk.readers.columns import Modality
@@ -260,7 +260,7 @@ class NodeClassifier(Modeller):
         """Patients × classes. Prediction is too little work for a GPU, so it is the same on every machine."""
         weights, fixed = stacked([network["weights"] for network in networks]), stacked(constants)
         parts = []
-        with running_on(replace(self.runtime, device="cpu")), torch.no_grad():
+        with running_on(Runtime("cpu")), torch.no_grad():
             for start in range(0, len(values[0]), _PREDICTED_AT_ONCE):
                 batch = whole_batch([{"values": one[start : start + _PREDICTED_AT_ONCE]} for one in values])
                 parts.append(self.logits(weights, {**fixed, **batch}).double().mean(dim=0).numpy())

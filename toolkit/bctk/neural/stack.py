@@ -6,7 +6,10 @@ are padded with zeros at the end of each axis, and padded weights stay zero.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, islice
 from typing import TypeAlias
 
 import numpy as np
@@ -31,6 +34,7 @@ is padding) and, in training only, their dropout masks.
 _MASKS = 1024
 # Past this, a CPU thread's widest tensors leave its cache and a larger stack is slower.
 _CACHED_FLOATS = 350_000
+_STACKS_PER_THREAD = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +80,24 @@ class Schedule:
 def train(
     members: Iterable[Member], loss: Loss, schedule: Schedule, runtime: Runtime
 ) -> Iterator[tuple[Member, dict[str, Floats]]]:
-    """Each member with its trained weights, in order. Members are drawn one stack at a time."""
-    for stack in _stacks(members, schedule, runtime):
-        with running_on(runtime) as device, torch.enable_grad():
-            trained = _train_or_split(stack, loss, schedule, device)
-        yield from zip(stack, trained, strict=True)
+    """Each member with its trained weights, in order. Members are drawn a few stacks at a time.
+
+    On a CPU each thread trains whole stacks: operations this small gain little from being shared, threads that
+    wait for each other crawl on a busy machine, and this way the number of threads cannot change a result.
+    """
+    device = choose_device(runtime.device)
+    threads = max(runtime.threads, 1) if device.type == "cpu" else 1
+    at_once = _STACKS_PER_THREAD * threads if threads > 1 else 1
+    stacks = _stacks(members, schedule, device, _free_bytes(device) / 4 / at_once)
+    fit = partial(_train_or_split, loss=loss, schedule=schedule, device=device)
+    while drawn := list(islice(stacks, at_once)):
+        with running_on(replace(runtime, threads=1)), torch.enable_grad():
+            if len(drawn) == 1:
+                trained = [fit(drawn[0])]
+            else:
+                with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                    trained = list(pool.map(fit, drawn))
+        yield from zip(chain(*drawn), chain(*trained), strict=True)
 
 
 def stacked(arrays: Sequence[Mapping[str, Array]], device: torch.device | str = "cpu") -> Tensors:
@@ -111,11 +128,11 @@ def _free_bytes(device: torch.device) -> int:
     return min(torch.cuda.mem_get_info(device)[0] + cached, _free_bytes(torch.device("cpu")))
 
 
-def _stacks(members: Iterable[Member], schedule: Schedule, runtime: Runtime) -> Iterator[list[Member]]:
-    """Runs of members that fit in a quarter of the free memory and, on a CPU, in its caches."""
-    device = choose_device(runtime.device)
-    memory = _free_bytes(device) / 4
-    cache = _CACHED_FLOATS * runtime.threads if device.type == "cpu" else math.inf
+def _stacks(
+    members: Iterable[Member], schedule: Schedule, device: torch.device, memory: float
+) -> Iterator[list[Member]]:
+    """Runs of members that fit in this many bytes and, on a CPU, in a core's cache."""
+    cache = _CACHED_FLOATS if device.type == "cpu" else math.inf
     stack: list[Member] = []
     held = busy = 0
     for member in members:
