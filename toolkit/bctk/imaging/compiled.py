@@ -6,15 +6,21 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
+_njit: Any = numba.njit  # Its stubs lack some of its options.
+
+# In a kernel, these make a literal or a narrow integer a plain value, so that what it calls is compiled only once.
+as_int = cast(Callable[[Any], int], np.int64)
+as_bool = cast(Callable[[Any], bool], np.bool_)
 
 
 def compiled(function: F) -> F:
     """A kernel that Python calls. From a read-only install, numba caches it in the user's cache folder."""
-    kernel = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    kernel = _njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # A container may have nowhere to write; each process then compiles for itself.
         kernel.enable_caching()
     return cast(F, kernel)
@@ -31,7 +37,7 @@ def inner_sum(function: F) -> F:
 
 
 def _step(**options: Any) -> Any:
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **options)
+    return _njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **options)
 
 
 class _Announcer(event.Listener):

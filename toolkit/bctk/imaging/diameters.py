@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bctk.arrays import Array, Floats
-from bctk.imaging.compiled import compiled, inner, inner_sum
+from bctk.imaging.compiled import as_int, compiled, inner, inner_sum
 
 _NONE = -(1 << 29)
 _VOXEL = 2  # Vertices lie on a grid of half voxels.
@@ -47,7 +47,7 @@ def _diameters(
             count = _corners(table, rows, plane, plane + 1, steps, points)
             squares[axis] = _widest(points, count, squares[axis])
         if axis == 0:
-            squares[3] = _widest(points, _corners(table, rows, np.int64(_VOXEL), planes - _VOXEL, steps, points), 0.0)
+            squares[3] = _widest(points, _corners(table, rows, as_int(_VOXEL), planes - _VOXEL, steps, points), 0.0)
 
 
 @inner

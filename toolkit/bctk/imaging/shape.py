@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bctk.arrays import Array, Bools, Floats, Ints
-from bctk.imaging.compiled import compiled
+from bctk.imaging.compiled import as_int, compiled
 from bctk.imaging.diameters import diameters
 from bctk.imaging.marching_cubes import case_geometry
 from bctk.imaging.texture.regions import padded
@@ -131,8 +131,8 @@ def _visit(
     for index in range(len(crossed)):
         cube = np.uint32(crossed[index])
         code, line = codes[cube], np.uint32(cube // np.uint32(columns))
-        z = np.int64(line // np.uint32(rows))
-        y, x = line - z * rows, cube - line * columns
+        z = as_int(line // np.uint32(rows))
+        y, x = as_int(line) - z * rows, as_int(cube) - as_int(line) * columns
         cases[code, 0] += 1
         cases[code, 1] += z
         cases[code, 2] += y
@@ -145,7 +145,7 @@ def _visit(
             found += (code ^ code >> (4 >> axis)) & 1
 
         # Sums over a run of voxels are running sums at its end, less those before its start.
-        sign = np.int64(code & 1) - np.int64(code >> 1 & 1)
+        sign = as_int(code & 1) - as_int(code >> 1 & 1)
         run, twice_x = sign * x, sign * x * (x + 1)
         count, sum_z, sum_y, sum_x = count + run, sum_z + run * z, sum_y + run * y, sum_x + twice_x
         zz, zy, yy = zz + run * z * z, zy + run * z * y, yy + run * y * y

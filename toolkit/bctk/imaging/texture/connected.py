@@ -9,7 +9,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bctk.arrays import Array, Floats, Ints
-from bctk.imaging.compiled import compiled, inner
+from bctk.imaging.compiled import as_bool, as_int, compiled, inner
 from bctk.imaging.texture.links import OVERRUN, find_links
 from bctk.imaging.texture.regions import Regions, TextureSettings, directions
 from bctk.imaging.texture.sizes import FORMULAS, SizeTally, add_size_features, size_tally
@@ -69,16 +69,16 @@ def _measure_runs(
     for region in range(len(features)):
         members = voxels[starts[region] : starts[region + 1]]
         low, high = count_levels(grid, members, reaching[0])
-        used = filled = np.int64(0)
+        used = filled = as_int(0)
         for direction in range(len(steps)):
             step = steps[direction]
-            found = find_links(grid, np.int64(members[0]), np.int64(members[-1]), step, np.bool_(False), links)
+            found = find_links(grid, as_int(members[0]), as_int(members[-1]), step, as_bool(False), links)
             if found or _shares_a_line(grid, members, step, offsets[direction], block_shape):
                 _follow_runs(grid, step, links[:found], behind, reaching)
                 filled = _tally_runs(reaching, low, high, weights[direction], tally[0], tally[1], filled)
             if filled and (not merge or direction == len(steps) - 1):
                 add_size_features(tally, filled, features[region])
-                used, filled = used + 1, np.int64(0)
+                used, filled = used + 1, as_int(0)
         clear(reaching[0][low:high])
         divide(features[region], used)
 
@@ -97,12 +97,12 @@ def _follow_runs(grid: Array, step: int, links: Array, behind: Array, reaching: 
 @inner
 def _tally_runs(reaching: Array, low: int, high: int, weight: float, matrix: Floats, cells: Array, filled: int) -> int:
     for level in range(low, high):
-        length, at_least = 1, np.int64(reaching[0, level])
+        length, at_least = 1, as_int(reaching[0, level])
         while reaching[length, level]:
             length, at_least = length + 1, at_least - reaching[length, level]
         length = 1
         while at_least:
-            longer = np.int64(reaching[length, level])
+            longer = as_int(reaching[length, level])
             reaching[length, level] = 0
             if at_least > longer:
                 filled = add(matrix, cells, filled, level, length, weight * (at_least - longer))
@@ -118,7 +118,7 @@ def _shares_a_line(grid: Array, voxels: Array, step: int, offset: Ints, shape: t
             return True
     for voxel in voxels:
         z, y, x = voxel // (shape[1] * shape[2]) % shape[0], voxel // shape[2] % shape[1], voxel % shape[2]
-        position = np.int64(voxel)
+        position = as_int(voxel)
         while True:
             z, y, x, position = z + offset[0], y + offset[1], x + offset[2], position + step
             if not (0 <= z < shape[0] and 0 <= y < shape[1] and 0 <= x < shape[2]):
@@ -152,13 +152,13 @@ def _measure_zones(
                 rows_joined = steps[0] == 1 and step != 1
                 found = find_links(grid, first, min(first + _STRETCH - 1, members[-1]), step, rows_joined, links)
                 _join(parent, links[:found], step, partners)
-        columns = filled = np.int64(0)
+        columns = filled = as_int(0)
         for zone in range(_size_zones(parent, members, links, partners)):
             root, size = links[zone], partners[zone]
             if not column_of_size[size]:
                 columns += 1
                 column_of_size[size], sizes[columns] = columns, size
-            filled = add(matrix, cells, filled, np.int64(grid[root]), np.int64(column_of_size[size]), 1.0)
+            filled = add(matrix, cells, filled, as_int(grid[root]), as_int(column_of_size[size]), 1.0)
         for column in range(1, columns + 1):
             column_of_size[int(sizes[column])] = 0
         add_size_features(tally, filled, features[region])

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from bctk.arrays import Array, Floats, Ints
-from bctk.imaging.compiled import compiled, inner
+from bctk.imaging.compiled import as_int, compiled, inner
 from bctk.imaging.texture.mcc import MccRoom, maximal_correlation, mcc_workspace
 from bctk.imaging.texture.regions import Regions, TextureSettings, directions, flat_steps, padded
 from bctk.imaging.texture.tally import add, clear, count_log_count, divide, dot, new_tally, place
@@ -78,7 +78,9 @@ def _workspace(top: int, distinct: int) -> _Workspace:
 def _closeness(top: int) -> Floats:
     """What Id, Idm, Idmn, Idn and InverseVariance make of each |i − j|."""
     gap = np.arange(top + 1.0)
-    return 1 / np.array([1 + gap, 1 + gap**2, 1 + (gap / top) ** 2, 1 + gap / top, np.where(gap, gap**2, np.inf)])
+    distances = [1 + gap, 1 + gap**2, 1 + (gap / top) ** 2, 1 + gap / top, np.where(gap, gap**2, np.inf)]
+    closeness: Floats = 1 / np.array(distances)
+    return closeness
 
 
 @compiled
@@ -98,7 +100,7 @@ def _measure(
     matrix, cells = workspace[0], workspace[1]
     for region in range(len(features)):
         members = voxels[starts[region] : starts[region + 1]]
-        used = filled = np.int64(0)
+        used = filled = as_int(0)
         for direction in range(len(steps)):
             ahead, weight = grid[steps[direction] :], weights[direction]
             if weight and len(members) > pairs.size * 2 // 3:  # Plain counting is faster, once it repays a scan.
@@ -108,18 +110,18 @@ def _measure(
                 filled = _tally_voxels(grid, ahead, members, weight, symmetric, matrix, cells, filled)
             if filled and (not merge or direction == len(steps) - 1):
                 _add_features(workspace, filled, symmetric, depth, features[region])
-                used, filled = used + 1, np.int64(0)
+                used, filled = used + 1, as_int(0)
         divide(features[region], used)
 
 
 @compiled
 def _measure_counts(pairs: Array, symmetric: bool, workspace: _Workspace, features: Floats) -> None:
     matrix, cells = workspace[0], workspace[1]
-    used = np.int64(0)
+    used = as_int(0)
     for direction in range(len(pairs)):
-        filled = _tally_counts(pairs[direction], 1.0, symmetric, matrix, cells, np.int64(0))
+        filled = _tally_counts(pairs[direction], 1.0, symmetric, matrix, cells, as_int(0))
         if filled:
-            _add_features(workspace, filled, symmetric, np.int64(_EIGENVALUES), features)
+            _add_features(workspace, filled, symmetric, as_int(_EIGENVALUES), features)
             used += 1
     divide(features, used)
 
@@ -154,9 +156,7 @@ def _tally_voxels(
 ) -> int:
     for voxel in voxels:
         if ahead[voxel]:
-            filled = _tally_pair(
-                np.int64(grid[voxel]), np.int64(ahead[voxel]), weight, symmetric, matrix, cells, filled
-            )
+            filled = _tally_pair(as_int(grid[voxel]), as_int(ahead[voxel]), weight, symmetric, matrix, cells, filled)
     return filled
 
 
@@ -212,7 +212,7 @@ def _add_margin_features(
         sums[np.uint16(i + j)] += count
         gaps[np.uint16(max(i, j) - min(i, j))] += count
         product += count * i * j
-        low, high = min(low, np.int64(min(i, j))), max(high, np.int64(max(i, j)) + 1)
+        low, high = min(low, as_int(min(i, j))), max(high, as_int(max(i, j)) + 1)
     if symmetric:
         for level in range(low, high):
             rows[level] = columns[level] = rows[level] + columns[level]
@@ -222,7 +222,7 @@ def _add_margin_features(
     if not symmetric:
         _, variance_j, _, _, entropy_j = _summary(columns[low:high], low)
     mean_sum, tendency, shade, prominence, entropy_sum = _summary(sums[2 * low : 2 * high], 2 * low)
-    mean_gap, variance_gap, _, _, entropy_gap = _summary(gaps[: high - low], np.int64(0))
+    mean_gap, variance_gap, _, _, entropy_gap = _summary(gaps[: high - low], as_int(0))
     information = max(entropy_i + entropy_j - entropy, 0.0)
     varies = entropy_i > 0 and entropy_j > 0
     gaps = gaps[: high - low]

@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bctk.arrays import Array, Floats, Ints
-from bctk.imaging.compiled import compiled, inner, inner_sum
+from bctk.imaging.compiled import as_int, compiled, inner, inner_sum
 from bctk.imaging.texture.regions import Regions, TextureSettings
 from bctk.imaging.texture.sizes import FORMULAS, SizeTally, add_size_features, size_tally
 from bctk.imaging.texture.tally import add, clear, count_levels
@@ -50,12 +50,12 @@ def _measure_dependence(
     matrix, cells = tally[0], tally[1]
     first = stop = 0
     for region in range(len(features)):
-        filled = np.int64(0)
+        filled = as_int(0)
         for voxel in voxels[starts[region] : starts[region + 1]]:
             if voxel >= stop:
-                first, stop = np.int64(voxel), min(voxel + _STRETCH, voxels[-1] + 1)
+                first, stop = as_int(voxel), min(voxel + _STRETCH, voxels[-1] + 1)
                 _count_alike(grid, first, steps, tolerance, alike[: stop - first])
-            filled = add(matrix, cells, filled, np.int64(grid[voxel]), alike[np.uint64(voxel - first)] + 1, 1.0)
+            filled = add(matrix, cells, filled, as_int(grid[voxel]), alike[np.uint64(voxel - first)] + 1, 1.0)
         add_size_features(tally, filled, features[region])
 
 
@@ -92,7 +92,7 @@ def _measure_tone(
         members = voxels[starts[region] : starts[region + 1]]
         for voxel in members:
             if voxel >= stop:
-                first, stop = np.int64(voxel), min(voxel + _STRETCH, voxels[-1] + 1)
+                first, stop = as_int(voxel), min(voxel + _STRETCH, voxels[-1] + 1)
                 _sum_neighbours(grid, first, steps, sums[: stop - first], neighbours[: stop - first])
             index = np.uint64(voxel - first)
             if neighbours[index]:

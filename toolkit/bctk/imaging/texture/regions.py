@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from bctk.arrays import Array, Bools, Floats, Ints
-from bctk.imaging.compiled import compiled
+from bctk.imaging.compiled import as_bool, as_int, compiled
 from bctk.imaging.texture.levels import exact_float
 from bctk.imaging.texture.links import OVERRUN, find_links
 
@@ -154,8 +154,8 @@ def _filled(grid: Array, most: int) -> Array:
 
 @compiled
 def _list_filled(grid: Array, voxels: Array) -> int:
-    zero = np.int64(0)  # With a step of zero, each voxel is its own equal.
-    return find_links(grid, zero, len(grid) - OVERRUN - 1, zero, np.bool_(False), voxels)
+    zero = as_int(0)  # With a step of zero, each voxel is its own equal.
+    return find_links(grid, zero, len(grid) - OVERRUN - 1, zero, as_bool(False), voxels)
 
 
 @compiled
