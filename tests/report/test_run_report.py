@@ -14,6 +14,7 @@ from bctk.evaluation.findings import findings
 from bctk.evaluation.metrics import headline
 from bctk.plugin.contracts import Section
 from bctk.report.run_report import write_run, write_sections
+from bctk.report.scrutiny import scrutiny_parts
 from bctk.report.summary import summary_part
 from tests.report.runs import predictions, results
 
@@ -172,3 +173,12 @@ def test_sections_are_capped_on_the_page_and_whole_in_their_files(tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "tables/genes.csv", index_col="gene"), genes)
     assert (tmp_path / "tables/genes-2.csv").read_text() == "gene,p\n"
     assert "mathdefault" not in "".join(ElementTree.parse(tmp_path / "figures/plot.svg").getroot().itertext())
+
+
+def test_importance_says_when_only_some_features_were_permuted():
+    def text(n_features, method):
+        run = replace(results(names=[f"f{n}" for n in range(n_features - 1)], n=20), importance_method=method)
+        return next(scrutiny_parts(run, {})).paragraphs[0]
+
+    assert "Of the 41 features, each fold measured only the 40 most related" in text(41, "permutation")
+    assert "most related" not in text(40, "permutation") + text(41, "shap")

@@ -1,12 +1,10 @@
 """The metrics of predicted classes, each under many weightings of the patients."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import expit, logit
 
 from bctk.arrays import Bools, Floats
-from bctk.evaluation.held_out import Pass
+from bctk.evaluation.held_out import HeldOut, Pass
 from bctk.evaluation.ranking import auc_and_ap, ratio
 
 Name = tuple[str, int | None]
@@ -15,8 +13,10 @@ Name = tuple[str, int | None]
 _SUREST = 1e-6  # A probability of 0 or 1 has no logit.
 
 
-def class_metrics(one: Pass, weights: Floats, present: Sequence[int]) -> dict[Name, Floats]:
-    """Every metric of one pass. Means over classes cover those that are `present`."""
+def class_metrics(one: Pass, weights: Floats, held_out: HeldOut) -> dict[Name, Floats]:
+    """Every metric of one pass. Means over classes cover those that `held_out` can score."""
+    present = np.flatnonzero(held_out.counts).tolist()
+    ranked = held_out.ranked or present
     n_patients, n_classes = one.scores.shape
     is_class, is_called = (codes[:, None] == np.arange(n_classes) for codes in (one.truth, one.called))
     errors = (one.scores - is_class) ** 2
@@ -27,7 +27,7 @@ def class_metrics(one: Pass, weights: Floats, present: Sequence[int]) -> dict[Na
     found: dict[Name, Floats] = {}
     for code in range(n_classes):
         case, scores = is_class[:, code], one.scores[:, code]
-        found["auc", code], found["ap", code] = auc_and_ap(case, scores, weights)
+        found["auc", code], found["ap", code] = auc_and_ap(case, scores, weights, groups=one.groups)
         found["sensitivity", code] = ratio(hits[code], cases[code])
         rightly_passed = total - cases[code] - calls[code] + hits[code]
         found["specificity", code] = ratio(rightly_passed, total - cases[code])
@@ -37,17 +37,17 @@ def class_metrics(one: Pass, weights: Floats, present: Sequence[int]) -> dict[Na
         found["brier", code] = ratio(briers[code], total)
         found["calibration_slope", code], found["calibration_intercept", code] = _calibration(case, scores, exact)
 
-    def mean(metric: str) -> Floats:
-        values: Floats = np.mean([found[metric, code] for code in present], axis=0)
+    def mean(metric: str, codes: list[int] = present) -> Floats:
+        values: Floats = np.mean([found[metric, code] for code in codes], axis=0)
         return values
 
     rows = np.repeat(np.arange(n_patients), n_classes)
-    auc_pooled, ap_pooled = auc_and_ap(is_class.ravel(), one.scores.ravel(), weights, rows)
+    auc_pooled, ap_pooled = auc_and_ap(is_class.ravel(), one.scores.ravel(), weights, rows, one.groups)
     overall = {
-        "auc_macro": mean("auc"),
-        "auc_weighted": ratio(np.sum([found["auc", code] * cases[code] for code in present], axis=0), total),
+        "auc_macro": mean("auc", ranked),
+        "auc_weighted": ratio(np.sum([found["auc", c] * cases[c] for c in ranked], axis=0), cases[ranked].sum(axis=0)),
         "auc_pooled": auc_pooled,
-        "ap_macro": mean("ap"),
+        "ap_macro": mean("ap", ranked),
         "ap_pooled": ap_pooled,
         "accuracy": ratio(hits.sum(axis=0), total),
         "balanced_accuracy": mean("sensitivity"),

@@ -42,11 +42,11 @@ class Scored:
 
     @property
     def test(self) -> Test:
-        """DeLong's test covers one AUC, with at least two patients of each class and the same in each repeat."""
+        """DeLong's test covers one AUC of all pairs, with two or more patients of each class, alike in each repeat."""
         held_out = self.held_out
         whole = all(len(one.patients) == len(held_out.truth) for one in held_out.passes)
         binary = len(held_out.classes) == 2 and not held_out.survival and held_out.counts.min() > 1
-        return "DeLong" if binary and whole else "paired bootstrap"
+        return "DeLong" if binary and whole and held_out.groups is None else "paired bootstrap"
 
     def minus(self, other: "Scored") -> Spread:
         """The difference in the headline."""
@@ -94,7 +94,7 @@ def check_paired(first: pd.DataFrame, second: pd.DataFrame, names: tuple[str, st
                 f"{refusal}: the {word} differs for {differing.sum()} patients ({some_of(differing.index[differing])})."
                 " Fit both on the same target, from the same version of its view."
             )
-    if _held_out_sets(first) != _held_out_sets(second):
+    if _held_out_sets(first) != _held_out_sets(second) or ("group" in first) != ("group" in second):
         raise BctError(
             f"{refusal}: their folds differ. Fit both with the same scheme, --folds, --repeats and --seed, or name "
             "both modellers in one `bct fit`."

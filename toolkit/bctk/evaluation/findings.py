@@ -53,6 +53,5 @@ def _ablations(results: Results) -> dict[str, Any]:
 def _other_areas(held_out: HeldOut) -> dict[str, float]:
     if held_out.survival:
         return {}
-    present = np.flatnonzero(held_out.counts).tolist()
-    repeats = [class_metrics(one, np.ones((len(one.truth), 1)), present) for one in held_out.passes]
+    repeats = [class_metrics(one, np.ones((len(one.truth), 1)), held_out) for one in held_out.passes]
     return {key: float(np.mean([one[key, None] for one in repeats])) for key in ("auc_pooled", "ap_macro", "ap_pooled")}

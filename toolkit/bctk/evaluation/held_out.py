@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bctk.arrays import Floats, Ints
+from bctk.arrays import Bools, Floats, Ints
 from bctk.errors import BctError, some_of
+from bctk.evaluation.ranking import mixed_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,8 @@ class Pass:
     called: Ints
     duration: Floats
     """Empty unless the task is survival."""
+    groups: Ints | None = None
+    """Each patient's site, if one was left out at a time. Patients are then ranked only within their own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,28 @@ class HeldOut:
     def shown(self) -> list[int]:
         """The classes worth a curve of their own: of two only the event, else all that occur."""
         return [1] if len(self.classes) == 2 else np.flatnonzero(self.counts).tolist()
+
+    @property
+    def groups(self) -> Ints | None:
+        """Each patient's left-out group. That scheme has one pass, over every patient."""
+        return self.passes[0].groups
+
+    @property
+    def ranked(self) -> list[int]:
+        """The classes that a mean AUC covers: those that occur, and share a group with another class."""
+        return [code for code in range(len(self.classes)) if self.ranked_cases(code)]
+
+    def ranked_cases(self, code: int) -> int:
+        """How many patients of this class its AUC rests on."""
+        case = self.truth == code
+        return int((case & self.in_pairs(case)).sum())
+
+    def in_pairs(self, case: Bools) -> Bools:
+        """Everyone but the patients of a group that has no case, or no control."""
+        paired = np.full(len(case), self.groups is None)
+        for members in () if self.groups is None else mixed_groups(case, self.groups):
+            paired[members] = True
+        return paired
 
     def by_patient(self, values: Callable[[Pass], Floats]) -> Floats:
         """Each patient's median over the repeats that scored her."""
@@ -69,12 +94,14 @@ class HeldOut:
             raise BctError(f"The model gave no finite prediction for {some_of(table['patient_id'][broken].unique())}.")
         called = _codes(table["predicted"], classes) if "predicted" in table else scores.argmax(axis=1)
         repeats = table["repeat"].to_numpy() if "repeat" in table else np.zeros(len(table))
+        groups = pd.factorize(table["group"], sort=True)[0] if "group" in table else None
         passes = []
         for repeat in np.unique(repeats):
             rows = np.flatnonzero(repeats == repeat)
             rows = rows[np.argsort(patients[rows])]
             duration = table["duration"].to_numpy(dtype=float)[rows] if survival else np.empty(0)
-            passes.append(Pass(patients[rows], truth[rows], scores[rows], called[rows], duration))
+            own_groups = None if groups is None else groups[rows]
+            passes.append(Pass(patients[rows], truth[rows], scores[rows], called[rows], duration, own_groups))
         n_folds = int(table["fold"].groupby(repeats).nunique().max()) if "fold" in table else 1
         by_patient = truth[np.unique(patients, return_index=True)[1]]
         return cls(tuple(classes), by_patient, tuple(passes), n_folds, survival)

@@ -1,4 +1,7 @@
-"""Scores for a table of predictions. Each is taken on one repeat's pooled folds, then averaged over repeats."""
+"""Scores for a table of predictions. Each is taken on one repeat's pooled folds, then averaged over repeats.
+
+If the table has a `group` column, the scores that rank patients compare only those of one group.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bctk.arrays import Floats
+from bctk.arrays import Bools, Floats
 from bctk.evaluation.bootstrap import Estimate, resample, spread
 from bctk.evaluation.class_metrics import Name, class_metrics
 from bctk.evaluation.held_out import HeldOut, Pass
 from bctk.evaluation.ranking import auc_and_ap, macro_auc
 from bctk.evaluation.survival_metrics import (
     auc_at,
+    comparable,
     concordance,
     horizons,
     kaplan_meier,
@@ -25,13 +29,14 @@ from bctk.evaluation.survival_metrics import (
 __all__ = ["concordance", "headline", "headline_draws", "headline_estimate", "macro_auc", "permutation_p", "summarise"]
 
 _OF_ALL_PATIENTS = ("accuracy", "brier", "auc_pooled", "ap_pooled")
+_MEANS_OF_RANKINGS = ("auc_macro", "auc_weighted", "ap_macro")
 
 
 def headline(predictions: pd.DataFrame, classes: Sequence[str]) -> float:
     """Macro AUC, or the C-index if there is a `risk` column. NaN where it is undefined."""
     held_out = HeldOut.of(predictions, classes)
     scores = [
-        concordance(one.truth, one.duration, one.scores) if held_out.survival else macro_auc(one.truth, one.scores)
+        _headline(one, np.ones((len(one.truth), 1)), replace(held_out, truth=one.truth, passes=(one,)))[0]
         for one in held_out.passes
     ]
     defined = [score for score in scores if not np.isnan(score)]
@@ -40,20 +45,37 @@ def headline(predictions: pd.DataFrame, classes: Sequence[str]) -> float:
 
 def headline_draws(held_out: HeldOut, seed: int) -> Floats:
     """The headline of each repeat, in the cohort and in each resample of it."""
-    present = np.flatnonzero(held_out.counts)
+    return resample(held_out, lambda one, weights: {None: _headline(one, weights, held_out)}, seed)[None]
 
-    def statistics(one: Pass, weights: Floats) -> dict[None, Floats]:
-        if held_out.survival:
-            return {None: weighted_concordance(one.truth, one.duration, one.scores, weights)}
-        return {None: np.mean([auc_and_ap(one.truth == c, one.scores[:, c], weights)[0] for c in present], axis=0)}
 
-    return resample(held_out, statistics, seed)[None]
+def _headline(one: Pass, weights: Floats, held_out: HeldOut) -> Floats:
+    if held_out.survival:
+        return weighted_concordance(one.truth, one.duration, one.scores, weights, one.groups)
+    aucs = [auc_and_ap(one.truth == c, one.scores[:, c], weights, groups=one.groups)[0] for c in held_out.ranked]
+    return np.mean(aucs, axis=0) if aucs else np.full(weights.shape[1], np.nan)
 
 
 def headline_estimate(held_out: HeldOut, draws: Floats) -> Estimate:
     """The headline and its interval."""
-    counts = held_out.counts
-    return spread(draws, held_out.n_folds).bounded(counts[1] if held_out.survival else counts[counts > 0].min())
+    if held_out.survival:
+        return spread(draws, held_out.n_folds).bounded(held_out.truth[_compared(held_out)].sum())
+    return spread(draws, held_out.n_folds).bounded(_patients_behind(("auc_macro", None), held_out))
+
+
+def _compared(held_out: HeldOut) -> Bools:
+    """Whom the headline rests on: everyone, unless her group has nobody to rank her against."""
+    if held_out.survival and held_out.groups is not None:
+        return comparable(held_out.passes[0])
+    compared: Bools = np.any([held_out.in_pairs(held_out.truth == c) for c in range(len(held_out.classes))], axis=0)
+    return compared
+
+
+def _group_counts(held_out: HeldOut) -> dict[str, Any]:
+    if (groups := held_out.groups) is None:
+        return {}
+    compared = _compared(held_out)
+    sizes = {"n_groups": len(set(groups)), "n_groups_ranked": len(set(groups[compared]))}
+    return {"within_groups": sizes | {"n_patients_ranked": compared.sum()}}
 
 
 def permutation_p(observed: float, permuted: Sequence[float]) -> float:
@@ -66,6 +88,7 @@ def summarise(predictions: pd.DataFrame, classes: Sequence[str], seed: int = 0) 
     held_out = HeldOut.of(predictions, classes)
     summary: dict[str, Any] = json_safe(
         {"n_patients": len(held_out.truth), "n_repeats": len(held_out.passes)}
+        | _group_counts(held_out)
         | (_survival_summary if held_out.survival else _class_summary)(held_out, seed)
     )
     return summary
@@ -73,8 +96,7 @@ def summarise(predictions: pd.DataFrame, classes: Sequence[str], seed: int = 0) 
 
 def _class_summary(held_out: HeldOut, seed: int) -> dict[str, Any]:
     counts, n_patients = held_out.counts, len(held_out.truth)
-    present = np.flatnonzero(counts).tolist()
-    draws = resample(held_out, lambda one, weights: class_metrics(one, weights, present), seed)
+    draws = resample(held_out, lambda one, weights: class_metrics(one, weights, held_out), seed)
     estimates: dict[int | None, dict[str, Estimate]] = {}
     for (metric, code), values in draws.items():
         found = spread(values, held_out.n_folds)
@@ -89,7 +111,7 @@ def _class_summary(held_out: HeldOut, seed: int) -> dict[str, Any]:
 
     guesses = np.tile(counts / n_patients, (n_patients, 1))
     guessing = replace(held_out.passes[0], truth=held_out.truth, scores=guesses, called=guesses.argmax(axis=1))
-    baseline = class_metrics(guessing, np.ones((n_patients, 1)), present)
+    baseline = class_metrics(guessing, np.ones((n_patients, 1)), held_out)
     return _with_intervals(estimates[None]) | {
         "baseline": {metric: baseline[metric, None][0] for metric in estimates[None]},
         "per_class": {
@@ -104,6 +126,10 @@ def _class_summary(held_out: HeldOut, seed: int) -> dict[str, Any]:
 def _patients_behind(name: Name, held_out: HeldOut) -> float:
     """The smallest group of patients that a metric rests on."""
     (metric, code), counts = name, held_out.counts
+    if metric in _MEANS_OF_RANKINGS:
+        return min(map(held_out.ranked_cases, held_out.ranked), default=0)
+    if metric in ("auc", "ap"):
+        return _smaller_side(held_out, held_out.truth == code, held_out.truth != code)
     if code is None:
         return float(counts.sum() if metric in _OF_ALL_PATIENTS else counts[counts > 0].min())
     cases, calls = counts[code], np.mean([(one.called == code).sum() for one in held_out.passes])
@@ -112,20 +138,31 @@ def _patients_behind(name: Name, held_out: HeldOut) -> float:
     return float(sizes.get(metric, min(cases, others)))
 
 
+def _smaller_side(held_out: HeldOut, case: Bools, control: Bools) -> int:
+    """The cases or the controls, whichever are fewer, not counting those whose group has none of the others."""
+    if (groups := held_out.groups) is not None:
+        case, control = case & np.isin(groups, groups[control]), control & np.isin(groups, groups[case])
+    return int(min(case.sum(), control.sum()))
+
+
 def _survival_summary(held_out: HeldOut, seed: int) -> dict[str, Any]:
     duration = held_out.by_patient(lambda one: one.duration)
     times = horizons(held_out.truth, duration)
     by_time = resample(
         held_out,
-        lambda one, weights: {time: auc_at(time, one.truth, one.duration, one.scores[:, 0], weights) for time in times},
+        lambda one, weights: {
+            time: auc_at(time, one.truth, one.duration, one.scores[:, 0], weights, one.groups) for time in times
+        },
         seed,
     )
     draws = headline_draws(held_out, seed)
     time_auc = []
     for time in times:
-        events, beyond = held_out.truth[duration <= time].sum(), (duration > time).sum()
-        auc = spread(by_time[time], held_out.n_folds).bounded(min(events, beyond))
-        time_auc.append({"time": time, "n_events": events, "n_beyond": beyond} | _with_intervals({"auc": auc}))
+        case, beyond = (held_out.truth != 0) & (duration <= time), duration > time
+        auc = spread(by_time[time], held_out.n_folds).bounded(_smaller_side(held_out, case, beyond))
+        time_auc.append(
+            {"time": time, "n_events": case.sum(), "n_beyond": beyond.sum()} | _with_intervals({"auc": auc})
+        )
     event, groups, widening = held_out.truth, risk_groups(held_out), spread(draws, held_out.n_folds).widening
     return _with_intervals({"c_index": headline_estimate(held_out, draws)}) | {
         "n_events": held_out.counts[1],
@@ -140,7 +177,7 @@ def _survival_summary(held_out: HeldOut, seed: int) -> dict[str, Any]:
             }
             for name, members in groups.items()
         },
-        "log_rank_p": log_rank(event, duration, list(groups.values()), widening),
+        "log_rank_p": log_rank(event, duration, list(groups.values()), widening, held_out.groups),
         "by_repeat": draws[:, 0].tolist(),
         "interval_widening": widening,
     }

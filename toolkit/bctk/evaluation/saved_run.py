@@ -31,9 +31,10 @@ def read_predictions(folder: Path) -> pd.DataFrame:
     record, path = read_record(folder), _file(folder, "predictions.csv")
     scores = ["duration", "risk"] if record.task == "survival" else [f"p_{name}" for name in record.classes]
     types = defaultdict(lambda: "str", dict.fromkeys(scores, "float") | {"repeat": "int", "fold": "int"})
+    keys = ["patient_id", "repeat", "fold", *(["group"] if record.scheme == "by-group" else [])]
     try:
         table = pd.read_csv(path, dtype=types, keep_default_na=False, float_precision="round_trip")
-        if lacking := [name for name in ["patient_id", "repeat", "fold", "truth", *scores] if name not in table]:
+        if lacking := [name for name in [*keys, "truth", *scores] if name not in table]:
             raise ValueError(f"it has no column {lacking[0]}")
     except ValueError as error:
         raise BctError(f"{path} is not as `bct fit` wrote it ({error}). Fit the model again.") from error

@@ -1,5 +1,6 @@
 """Ways to split patients into training and test sets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,8 @@ class Split:
     train: Ints
     test: Ints
     seed: int
+    group: str | None = None
+    """The site, or other value of --by, that is left out."""
 
 
 def make_splits(cohort: Cohort, target: Target, options: EvaluationOptions, seed: int) -> tuple[list[Split], str]:
@@ -30,6 +33,7 @@ def make_splits(cohort: Cohort, target: Target, options: EvaluationOptions, seed
     random = np.random.default_rng(seed)
     n = len(cohort.patients)
     passes: list[list[tuple[Bools, Bools]]]
+    left_out: dict[int, str] = {}
     match options.scheme:
         case "folds":
             seeds = [int(random.integers(2**31)) for _ in range(options.repeats)]
@@ -46,6 +50,8 @@ def make_splits(cohort: Cohort, target: Target, options: EvaluationOptions, seed
         case "by-group":
             groups = _complete(cohort.facts.evaluate(str(options.by)), cohort, f"--by {options.by}").astype(str)
             names = np.unique(groups)
+            _check_rankable(groups, target, str(options.by))
+            left_out = dict(enumerate(names.tolist()))
             passes = [[(groups != name, groups == name) for name in names]]
             text = f"cross-validation that left out each of the {len(names)} values of {options.by} in turn"
         case "by-date":
@@ -56,7 +62,14 @@ def make_splits(cohort: Cohort, target: Target, options: EvaluationOptions, seed
             passes, text = [[(~test, test)]], f"one hold-out of {test.sum()} patients, {how}"
 
     splits = [
-        Split(repeat, fold, np.flatnonzero(train), np.flatnonzero(test), _split_seed(seed, repeat, fold))
+        Split(
+            repeat,
+            fold,
+            np.flatnonzero(train),
+            np.flatnonzero(test),
+            _split_seed(seed, repeat, fold),
+            left_out.get(fold),
+        )
         for repeat, folds in enumerate(passes)
         for fold, (train, test) in enumerate(folds)
     ]
@@ -67,6 +80,25 @@ def make_splits(cohort: Cohort, target: Target, options: EvaluationOptions, seed
                 "needs test patients, and two classes to train on. Choose another split."
             )
     return splits, text
+
+
+def shuffled_order(splits: Sequence[Split], n_patients: int, random: np.random.Generator) -> Ints:
+    """An order of the labels for a permutation test. Left-out groups keep theirs, and so their number of pairs."""
+    if splits[0].group is None:
+        return random.permutation(n_patients)
+    order = np.arange(n_patients)
+    for split in splits:
+        order[split.test] = random.permutation(split.test)
+    return order
+
+
+def _check_rankable(groups: Array, target: Target, by: str) -> None:
+    if pd.Series(target.values).groupby(groups).nunique().max() < 2:
+        raise BctError(
+            f"No value of {by} has patients of two classes of {target.name}. Patients are ranked only within the "
+            f"group that is left out, so there would be no score, and a model that recognised {by} would pass for "
+            "one that predicts the outcome. Give --by a column whose groups mix the classes."
+        )
 
 
 def _split_seed(seed: int, repeat: int, fold: int) -> int:

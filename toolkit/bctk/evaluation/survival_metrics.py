@@ -8,8 +8,8 @@ from scipy.special import chdtrc
 
 from bctk.arrays import Array, Bools, Floats, Ints
 from bctk.evaluation.bootstrap import Z
-from bctk.evaluation.held_out import HeldOut
-from bctk.evaluation.ranking import auc_and_ap, placements, ratio
+from bctk.evaluation.held_out import HeldOut, Pass
+from bctk.evaluation.ranking import auc_and_ap, members_of, placements, ratio, side_sizes, weighted_mean
 
 _EVENTS_AT_ONCE = 128
 _FEWEST_AT_HORIZON = 5
@@ -20,8 +20,20 @@ def concordance(event: Array, duration: Floats, risk: Floats) -> float:
     return float(weighted_concordance(event, duration, risk, np.ones((len(event), 1), dtype=np.float32))[0])
 
 
-def weighted_concordance(event: Array, duration: Floats, risk: Floats, weights: Floats) -> Floats:
+def weighted_concordance(
+    event: Array, duration: Floats, risk: Floats, weights: Floats, groups: Ints | None = None
+) -> Floats:
     """The C-index under each column of weights. A patient censored at the time of an event outlived it."""
+    parts = (_concordance(event[own], duration[own], risk[own], weights[own]) for own in _strata(groups, len(event)))
+    return weighted_mean(parts, weights.shape[1])
+
+
+def _strata(groups: Ints | None, n_patients: int) -> list[Ints]:
+    return [np.arange(n_patients)] if groups is None else members_of(groups)
+
+
+def _concordance(event: Array, duration: Floats, risk: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The C-index, and the number of pairs that it compares."""
     order = np.lexsort((event == 0, duration))
     duration, risk, weights = duration[order], np.ravel(risk)[order], weights[order]
     events = np.flatnonzero(event[order])
@@ -35,7 +47,17 @@ def weighted_concordance(event: Array, duration: Floats, risk: Floats, weights: 
         later = np.arange(starts[0], len(risk))
         agreement = np.sign(risk[some, None] - risk[later]).astype(weights.dtype) * (later >= starts[:, None])
         lead += (weights[some] * (agreement @ weights[starts[0] :])).sum(axis=0, dtype=float)
-    return (1 + ratio(lead, pairs)) / 2
+    return (1 + ratio(lead, pairs)) / 2, pairs
+
+
+def comparable(one: Pass) -> Bools:
+    """Who is in a pair of the C-index: an event, and a patient of her group who outlived it."""
+    event, paired = one.truth != 0, np.zeros(len(one.truth), dtype=bool)
+    exit_order = 2 * np.unique(one.duration, return_inverse=True)[1] + ~event
+    for own in _strata(one.groups, len(event)):
+        exits = exit_order[own]
+        paired[own] = (event[own] & (exits < exits.max())) | (exits > exits[event[own]].min(initial=exits.max()))
+    return paired
 
 
 class Curve(NamedTuple):
@@ -71,12 +93,21 @@ def kaplan_meier(event: Array, duration: Floats) -> Curve:
     return Curve(times, survival, survival ** np.exp(Z * error), survival ** np.exp(-Z * error))
 
 
-def auc_at(horizon: float, event: Array, duration: Floats, risk: Floats, weights: Floats) -> Floats:
+def auc_at(
+    horizon: float, event: Array, duration: Floats, risk: Floats, weights: Floats, groups: Ints | None = None
+) -> Floats:
     """The AUC of an event by the horizon against follow-up beyond it, under each column of weights.
 
     Each case counts for the inverse of her chance of having stayed in follow-up (Uno's estimator).
+    Groups each have their own chance, and are weighted by their pairs.
     """
     case = (event != 0) & (duration <= horizon)
+    if groups is not None:
+        parts = []
+        for own in members_of(groups):
+            cases, controls = side_sizes(case[own], duration[own] > horizon, weights[own])
+            parts.append((auc_at(horizon, event[own], duration[own], risk[own], weights[own]), cases * controls))
+        return weighted_mean(parts, weights.shape[1])
     known = case | (duration > horizon)
     times, position = np.unique(duration, return_inverse=True)
     survival = np.cumprod(np.append(1, 1 - _events_at(event, duration, times) / at_risk(duration, times)))
@@ -101,8 +132,21 @@ def horizons(event: Array, duration: Floats) -> list[float]:
     return whole if len(whole) > 1 else sorted(time for time in quartiles if times.min() <= time < longest)
 
 
-def log_rank(event: Array, duration: Floats, groups: Sequence[Array], widening: float = 1) -> float:
+def log_rank(
+    event: Array, duration: Floats, groups: Sequence[Array], widening: float = 1, strata: Ints | None = None
+) -> float:
     """The p-value for equal survival in groups given as masks, with the statistic's standard error widened."""
+    parts = [
+        _excess_events(event[own], duration[own], [group[own] for group in groups])
+        for own in _strata(strata, len(event))
+    ]
+    excess, covariance = (np.sum(terms, axis=0) for terms in zip(*parts, strict=True))
+    solution, _, freedom, _ = np.linalg.lstsq(covariance[1:, 1:], excess[1:], rcond=1e-10)
+    return float(chdtrc(freedom, excess[1:] @ solution / widening**2)) if freedom else np.nan
+
+
+def _excess_events(event: Array, duration: Floats, groups: Sequence[Array]) -> tuple[Floats, Floats]:
+    """Each group's events less those expected, and their covariance."""
     times = np.unique(duration[event != 0])
     followed = np.array([at_risk(duration[group], times) for group in groups])
     events = np.array([_events_at(event[group], duration[group], times) for group in groups])
@@ -110,14 +154,19 @@ def log_rank(event: Array, duration: Floats, groups: Sequence[Array], widening: 
     shares = followed / all_followed
     excess = (events - shares * all_events).sum(axis=1)
     spread = shares * all_events * (all_followed - all_events) / np.maximum(all_followed - 1, 1)
-    covariance = np.diag(spread.sum(axis=1)) - spread @ shares.T
-    solution, _, freedom, _ = np.linalg.lstsq(covariance[1:, 1:], excess[1:], rcond=1e-10)
-    return float(chdtrc(freedom, excess[1:] @ solution / widening**2)) if freedom else np.nan
+    return excess, np.diag(spread.sum(axis=1)) - spread @ shares.T
 
 
 def risk_groups(held_out: HeldOut) -> dict[str, Bools]:
     """Thirds of the patients by held-out risk. Equal risks stay together, so there may be fewer groups."""
-    # Ranks, since each repeat's penalty gives its risks another scale.
-    risk = held_out.by_patient(lambda one: placements(one.scores[:, 0], one.scores[:, 0]))
+    risk = held_out.by_patient(_ranks)
     thirds = np.searchsorted([1 / 3, 2 / 3], placements(risk, risk))
     return {name: thirds == third for third, name in enumerate(("Low", "Middle", "High")) if third in thirds}
+
+
+def _ranks(one: Pass) -> Floats:
+    """Each repeat's penalty, and each left-out group's model, gives its risks another scale."""
+    ranks = np.empty(len(one.truth))
+    for own in _strata(one.groups, len(ranks)):
+        ranks[own] = placements(one.scores[own, 0], one.scores[own, 0])
+    return ranks

@@ -60,6 +60,8 @@ class Validation:
         for split, outcome in zip(splits, outcomes, strict=True):
             target = self.target.take(split.test)
             keys = {"patient_id": self.source.patients[split.test], "repeat": split.repeat, "fold": split.fold}
+            if split.group is not None:
+                keys["group"] = split.group
             truth: dict[str, Array] = {"truth": np.array(target.classes, dtype=object)[target.values]}
             survival = self.procedure.modeller.task == "survival"
             if survival and target.duration is not None:

@@ -8,15 +8,23 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import precision_recall_curve, roc_curve
 
 from bctk.arrays import Floats
-from bctk.evaluation.curves import confusion, net_benefit, one_against_rest, reliability
+from bctk.evaluation.curves import confusion, net_benefit, one_against_rest, precision_recall, reliability, roc
 from bctk.evaluation.held_out import HeldOut
 from bctk.evaluation.results import RunRecord
 from bctk.report.drawing import FONT, FULL, GREY, HALF, add_legend, colour, dashes, new_axes
 from bctk.report.page import Part, Picture, Table
-from bctk.report.wording import as_columns, estimate_of, fixed, outcome_of, rule_of, shortened, with_interval
+from bctk.report.wording import (
+    as_columns,
+    estimate_of,
+    fixed,
+    outcome_of,
+    pairing_of,
+    rule_of,
+    shortened,
+    with_interval,
+)
 
 _OVERALL = {
     "auc_macro": ("Macro AUC", "Ranks each class above the rest; every class counts alike"),
@@ -40,6 +48,10 @@ _BY_CLASS = {
     "f1": "F1",
 }
 _CALIBRATION = {"brier": "Brier score", "calibration_slope": "Slope", "calibration_intercept": "Intercept"}
+_CALIBRATION_OF_GROUPS = (
+    "These take all groups together. Where the groups differ in prevalence, each one's model was trained to expect "
+    "the others', which lowers the slope and can turn it negative. metrics.json has each group's own calibration."
+)
 _UNIT = (-0.01, 1.01)
 _LONGEST_TICK = 24
 
@@ -52,7 +64,10 @@ def class_parts(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]
     return [
         Part(
             "Performance",
-            ["Every result comes from patients whom the model had not seen. Brackets hold 95% intervals."],
+            [
+                "Every result comes from patients whom the model had not seen. Brackets hold 95% intervals.",
+                *pairing_of(metrics),
+            ],
             [curves.roc(), curves.precision_recall()],
             [_overall_table(record, metrics)],
         ),
@@ -67,7 +82,7 @@ def class_parts(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]
         ),
         Part(
             "Calibration and usefulness",
-            [],
+            [] if held_out.groups is None else [_CALIBRATION_OF_GROUPS],
             [curves.calibration(), curves.decision()],
             [
                 _class_table(
@@ -122,6 +137,8 @@ class _Curves:
         self.n_patients = len(held_out.truth)
         sides = {code: one_against_rest(held_out, code) for code in held_out.shown}
         self.sides = [(code, case, scores) for code, (case, scores) in sides.items() if case.any() and not case.all()]
+        self.ranked = [(index, side) for index, side in enumerate(self.sides) if side[0] in held_out.ranked]
+        self.groups = held_out.groups
         self.names = [shortened(outcome_of(record, name), 44) for name in record.classes]
         self.summaries = [metrics["per_class"][name] for name in record.classes]
 
@@ -131,22 +148,24 @@ class _Curves:
     def roc(self) -> Picture:
         figure, axes = _unit_axes("1 − specificity", "Sensitivity")
         entries = []
-        for index, (code, case, scores) in enumerate(self.sides):
-            entries.append((_curve(axes, index, *roc_curve(case, scores)[:2]), self._label(code, "AUC", "auc")))
+        for index, (code, case, scores) in self.ranked:
+            entries.append((_curve(axes, index, *roc(case, scores, self.groups)), self._label(code, "AUC", "auc")))
         add_legend(figure, [*entries, (_diagonal(axes), "Chance")])
-        return Picture("ROC curve", figure, "The nearer to the top left corner, the better the ranking.")
+        mean = "" if self.groups is None else " The mean of the groups' curves, weighted by their pairs."
+        return Picture("ROC curve", figure, f"The nearer to the top left corner, the better the ranking.{mean}")
 
     def precision_recall(self) -> Picture:
         figure, axes = _unit_axes("Recall (sensitivity)", "Precision")
         entries = []
-        for index, (code, case, scores) in enumerate(self.sides):
-            precision, recall, _ = precision_recall_curve(case, scores, drop_intermediate=True)
-            precision[-1] = precision[-2]  # With no patient called there is no precision.
-            line = _curve(axes, index, recall, precision, drawstyle="steps-post")
+        for index, (code, case, scores) in self.ranked:
+            line = _curve(axes, index, *precision_recall(case, scores, self.groups))
             entries.append((line, self._label(code, "AP", "ap")))
-            axes.axhline(case.mean(), color=colour(index), linestyle=":", linewidth=1)
+            guessing = precision_recall(case, np.zeros(len(case)), self.groups)[1][0]
+            axes.axhline(guessing, color=colour(index), linestyle=":", linewidth=1)
         add_legend(figure, [*entries, (axes.plot([], [], ":", color=GREY)[0], "Prevalence")])
-        return Picture("Precision-recall curve", figure, "Guessing stays at the prevalence. AP is average precision.")
+        mean = "" if self.groups is None else " Both are means of the groups, weighted by their cases."
+        note = f"Guessing stays at the prevalence. AP is average precision.{mean}"
+        return Picture("Precision-recall curve", figure, note)
 
     def calibration(self) -> Picture:
         figure, axes = _unit_axes("Predicted probability", "Observed share")

@@ -32,6 +32,8 @@ def write_comparison(path: Path, ranking: pd.DataFrame, pairs: pd.DataFrame, rec
         "test, with standard errors widened for any dependence between folds. The p-values are two-sided, and "
         f"corrected by Holm's method for {count(len(pairs), 'pair')}; the intervals are not corrected."
     )
+    if record.scheme == "by-group":
+        method += f" The {in_sentence(name)} compares only pairs of patients from the same held-out group."
     ranks = ranking[["rank", "run", "modeller", "views"]].rename(columns=str.capitalize)
     ranks[name] = [*map(with_interval, scores)]
     tests = pd.DataFrame({"Run": pairs["run"], "Minus": pairs["other"], "Difference": [*map(with_interval, changes)]})

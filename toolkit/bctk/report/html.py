@@ -47,6 +47,7 @@ def data_url(content: bytes, media_type: str) -> str:
 def picture(figure: "Figure", form: Literal["svg", "png"] = "svg") -> bytes:
     """The bytes of the figure's file."""
     from matplotlib import rc_context
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.text import Text
 
     for text in figure.findobj(Text):
@@ -56,5 +57,9 @@ def picture(figure: "Figure", form: Literal["svg", "png"] = "svg") -> bytes:
     file = io.BytesIO()
     with rc_context(_SAVING), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, in its own fonts.
-        figure.savefig(file, format=form, metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
+        metadata = dict.fromkeys(["Date", "Creator", "Type", "Format"])
+        if form == "svg":
+            FigureCanvasSVG(figure).print_svg(file, metadata=metadata)  # `savefig` would draw it twice.
+        else:
+            figure.savefig(file, format=form, metadata=metadata)
     return _NOT_XML.sub(" ", file.getvalue().decode()).encode() if form == "svg" else file.getvalue()

@@ -92,6 +92,16 @@ def _model(record: RunRecord) -> Iterator[str]:
     yield "The final model was then fitted on all patients."
 
 
+def _within_groups(record: RunRecord) -> str:
+    pairs = "compared only pairs of patients from the same held-out group, and weighted groups by their number of pairs"
+    if record.task == "survival":
+        return f"The C-index and AUCs {pairs}; risk was ranked, and the log-rank test stratified, by group."
+    return (
+        f"AUCs and ROC curves {pairs}. Average precision was the mean over the groups that had both cases and "
+        "controls, weighted by their cases. Other metrics pooled all patients."
+    )
+
+
 def _statistics(results: Results, metrics: Mapping[str, Any]) -> Iterator[str]:
     record, name = results.record, in_sentence(headline_of(results.record).name)
     if record.task == "survival":
@@ -107,6 +117,8 @@ def _statistics(results: Results, metrics: Mapping[str, Any]) -> Iterator[str]:
             "Brier score and the calibration slope and intercept, and usefulness by decision curves, and compared "
             "each metric with a baseline that predicts the class prevalences."
         )
+    if "within_groups" in metrics:
+        yield _within_groups(record)
     if metrics["n_repeats"] > 1:
         yield "Metrics were computed on each repeat's pooled held-out predictions and averaged over the repeats."
     yield f"Standard errors came from {RESAMPLES:,} bootstrap resamples of patients."

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bctk.arrays import Floats
 from bctk.evaluation.bootstrap import Estimate
+from bctk.evaluation.importance import MOST_PERMUTED
 from bctk.evaluation.results import Results, RunRecord
 from bctk.report.drawing import BLUE, FULL, GREY, RED, add_legend, bars, forest, new_axes
 from bctk.report.page import Part, Picture, Table
@@ -70,6 +71,8 @@ def _subgroups(record: RunRecord, metrics: Mapping[str, Any]) -> Part:
         "The same held-out predictions, scored within each subgroup. A subgroup can score below the whole cohort "
         "when what defines it also predicts the outcome."
     )
+    if "within_groups" in metrics:
+        text += f" In every row, the {in_sentence(name)} compares only patients of the same held-out group."
     figure = forest(list(groups), [estimate_of(summary, key) for summary in groups.values()], name, 0.5)
     note = "The dashed line is chance. There is no score with only one outcome, and no interval with a class of one."
     return Part(
@@ -113,6 +116,12 @@ def _importance(results: Results) -> Part:
         f"An input's importance is {how}, measured on held-out patients. Inputs that carry the same information "
         "share or mask each other's importance, and importance is not cause."
     )
+    n_features = sum(len(block.names) for block in results.features.blocks)
+    if not shap and n_features > MOST_PERMUTED:
+        text += (
+            f" Of the {n_features:,} features, each fold measured only the {MOST_PERMUTED} most related to the target "
+            "in its training patients. The others count as 0 in that fold; each view was shuffled whole."
+        )
     pictures, tables = [], []
     for unit, table in [("view", results.view_importance), ("feature", results.importance)]:
         if table is None or table.empty:

@@ -43,6 +43,7 @@ def cards(record: RunRecord, metrics: Mapping[str, Any]) -> list[tuple[str, str,
     def card(name: str, summary: Mapping[str, Any], key: str, remark: str = "") -> tuple[str, str, str]:
         estimate = estimate_of(summary, key)
         if key == headline.key:
+            name += " within groups" if "within_groups" in metrics else ""
             return name, fixed(estimate.value, 2), f"95% interval {span(estimate, 2)}; chance is 0.50"
         return name, percent(estimate.value), f"{percent(estimate.low)} to {percent(estimate.high)}{remark}"
 
@@ -77,16 +78,18 @@ def _question(results: Results, metrics: Mapping[str, Any]) -> str:
 def _ranking(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
     key, name = headline_of(record)
     estimate = estimate_of(metrics, key)
+    within = " from the same held-out group" if "within_groups" in metrics else ""
     if np.isnan(estimate.value):
-        yield f"The held-out patients do not differ in outcome, so there is no {in_sentence(name)}."
+        who = f"Patients{within}" if within else "The held-out patients"
+        yield f"{who} do not differ in outcome, so there is no {in_sentence(name)}."
         return
     if record.task == "survival":
-        pair = "Given two patients, the model ranked the one whose event came first as the higher risk"
+        pair = f"Given two patients{within}, the model ranked the one whose event came first as the higher risk"
     elif len(record.classes) == 2:
         event = outcome_of(record, record.classes[1])
-        pair = f"Given a patient with {event} and one without, the model told which was which"
+        pair = f"Given a patient with {event} and one without{within}, the model told which was which"
     else:
-        pair = "Given a patient in a class and one outside it, the model told which was which"
+        pair = f"Given a patient in a class and one outside it{within}, the model told which was which"
     yield f"{pair} {round(100 * estimate.value)} times in 100; chance would give 50."
     if np.isnan(estimate.low):
         yield "There are too few patients to tell whether that is more than luck."
@@ -112,7 +115,9 @@ def _calls(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
     if missed:
         yield f"It recognised fewer than half of the patients with {listed(missed)}."
     slope = estimate_of(metrics, "calibration_slope")
-    if slope.high < 1 and slope.value < 0.8:
+    if "within_groups" in metrics:
+        yield "Those counts and the calibration take all groups together, so a group of unusual prevalence lowers them."
+    elif slope.high < 1 and slope.value < 0.8:
         yield f"Its probabilities are too confident (calibration slope {fixed(slope.value, 2)}; 1 is ideal)."
     elif slope.low > 1 and slope.value > 1.25:
         yield f"Its probabilities are too cautious (calibration slope {fixed(slope.value, 2)}; 1 is ideal)."
@@ -134,6 +139,11 @@ def _limits(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
         sizes = {outcome_of(record, name): one["n_patients"] for name, one in metrics["per_class"].items()}
     if few := [f"{name} ({size})" for name, size in sizes.items() if size < _FEW_PATIENTS]:
         yield f"Few of the scored patients have {listed(few)}, so the results for them are rough."
+    if (ranked := metrics.get("within_groups", {}).get("n_patients_ranked")) and ranked < metrics["n_patients"]:
+        yield (
+            f"The {in_sentence(headline_of(record).name)} rests on {ranked:,} of the {metrics['n_patients']:,} "
+            "patients: the others had nobody in their group to be compared with."
+        )
     if estimate_of(metrics, headline_of(record).key).value > _SUSPECT:
         yield "A score this high is rare in real cohorts: check that no input was recorded after the outcome."
     if record.affirmed:

@@ -13,7 +13,7 @@ from bctk.evaluation.results import RunRecord
 from bctk.evaluation.survival_metrics import at_risk, kaplan_meier, risk_groups
 from bctk.report.drawing import BLUE, FONT, GREY, RED, add_legend, new_axes
 from bctk.report.page import Part, Picture, Table
-from bctk.report.wording import estimate_of, number, p_equals, shortened, with_interval
+from bctk.report.wording import estimate_of, number, p_equals, pairing_of, shortened, with_interval
 
 _GROUP_COLOURS = {"Low": BLUE, "Middle": "#5b6570", "High": RED}
 
@@ -21,9 +21,10 @@ _GROUP_COLOURS = {"Low": BLUE, "Middle": "#5b6570", "High": RED}
 def survival_part(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, Any]) -> Part:
     duration, groups = held_out.by_patient(lambda one: one.duration), risk_groups(held_out)
     time_name = shortened(f"Time ({record.duration})", 50)
+    whose, test = ("the", "Log-rank") if held_out.groups is None else ("each group's", "Stratified log-rank")
     note = (
-        "Thirds of the patients by held-out risk, with 95% bands and the numbers still followed. "
-        f"Log-rank {p_equals(metrics['log_rank_p'])}."
+        f"Thirds of {whose} patients by held-out risk, with 95% bands and the numbers still followed. "
+        f"{test} {p_equals(metrics['log_rank_p'])}."
     )
     pictures = [Picture("Kaplan-Meier curves", _kaplan_meier_figure(held_out, duration, groups, time_name), note)]
     if metrics["time_auc"]:
@@ -31,7 +32,10 @@ def survival_part(record: RunRecord, held_out: HeldOut, metrics: Mapping[str, An
         pictures.append(Picture("AUC over time", _auc_figure(metrics, time_name), note))
     return Part(
         "Performance",
-        ["Every result comes from patients whom the model had not seen. Brackets hold 95% intervals."],
+        [
+            "Every result comes from patients whom the model had not seen. Brackets hold 95% intervals.",
+            *pairing_of(metrics),
+        ],
         pictures,
         [_metrics_table(metrics), _groups_table(metrics)],
     )

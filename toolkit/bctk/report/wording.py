@@ -73,6 +73,20 @@ def time_of(record: RunRecord) -> str:
     return f"Predictors were limited to what was known as of {record.as_of}." if record.as_of else ""
 
 
+def pairing_of(metrics: Mapping[str, Any]) -> list[str]:
+    """A paragraph on who was ranked against whom; none unless groups were left out."""
+    if not (groups := metrics.get("within_groups")):
+        return []
+    scores = "The C-index, the AUCs and the risk groups" if "c_index" in metrics else "AUCs and average precisions"
+    text = (
+        f"{scores} compare a patient only with others of her own held-out group, because each group was scored by a "
+        "different model. Groups with more pairs of patients count for more."
+    )
+    if idle := groups["n_groups"] - groups["n_groups_ranked"]:
+        text += f" {idle:,} of the {groups['n_groups']:,} groups had no pair to compare."
+    return [text]
+
+
 def size_of(view: ViewUse) -> str:
     return "images" if view.kind == "images" else count(view.n_features, "feature")
 
