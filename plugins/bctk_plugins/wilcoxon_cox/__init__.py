@@ -86,10 +86,11 @@ class WilcoxonCox(LearnedExtractor):
     def _fit_cohort(self, cohort: Features, trainings: Sequence[Training]) -> list[State]:
         table, names = cohort.table, short_names(cohort.table.names)
         eligible = self._eligible(table, names)
+        values = np.ascontiguousarray(table.values)
         listed = None if self.options.genes is None else _in_list(self.options.genes, names, eligible)
 
         def choose(training: Training, ranks: RankTest) -> State:
-            screen = partial(self._screen, _SORTED[cohort].values, training, ranks, eligible)
+            screen = partial(self._screen, values, training, ranks, eligible)
             kept: Ints
             fell_back = False
             if listed is not None:
@@ -186,7 +187,9 @@ class WilcoxonCox(LearnedExtractor):
         eligible = self._eligible(features.table, names)
         with ThreadPoolExecutor(self.runtime.threads) as pool:
             [ranks] = _rank_tests(features, [training], pool)
-        statistics = gene_statistics(_SORTED[features].values, training, names, eligible, ranks, state["names"])
+        statistics = gene_statistics(
+            features.table.values, _SORTED[features].n_known, training, names, eligible, ranks, state["names"]
+        )
         return [summarise(statistics, state["fell_back"], self.options.gene_sets)]
 
     def method(self) -> str:

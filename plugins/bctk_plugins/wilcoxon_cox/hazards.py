@@ -28,8 +28,8 @@ class CoxFits(NamedTuple):
 
 
 def univariate_cox(values: Floats, rows: Ints, genes: Ints, follow_up: RiskSets) -> CoxFits:
-    """Fit these genes of `values`, genes × patients, on the patients at `rows` who have a value."""
-    rows = rows[follow_up.order]
+    """Fit these genes of `values`, patients × genes, on the patients at `rows` who have a value."""
+    rows, values = rows[follow_up.order], np.ascontiguousarray(values)
     coefficient, error = np.empty((2, len(genes)))
     for start in range(0, len(genes), _GENES_AT_ONCE):
         part = slice(start, start + _GENES_AT_ONCE)
@@ -76,7 +76,7 @@ def _standardise(values: Floats, rows: Ints, genes: Ints) -> tuple[Array, Array,
     low, high = np.full(len(genes), np.inf), np.full(len(genes), -np.inf)
     for i in range(len(rows)):
         for g in range(len(genes)):
-            x[i, g] = values[genes[g], rows[i]]
+            x[i, g] = values[rows[i], genes[g]]
     for i in range(len(rows)):
         for g in range(len(genes)):
             finite = abs(x[i, g]) < np.inf

@@ -25,8 +25,6 @@ class SortedGenes(NamedTuple):
     tied: Bools
     """The value equals the next one."""
     n_known: Ints
-    values: Floats
-    """Genes × patients, not sorted: one gene's values lie together, which makes picking genes quick."""
 
 
 class RankTest(NamedTuple):
@@ -44,12 +42,10 @@ def sort_genes(values: Floats, pool: Executor) -> SortedGenes:
         np.empty((n_genes, n_patients), np.uint16 if n_patients <= 2**16 else np.uint32),
         np.zeros((n_genes, n_patients), np.bool_),
         np.empty(n_genes, np.intp),
-        np.empty((n_genes, n_patients), values.dtype),
     )
 
     def sort(part: slice) -> None:
-        genes.values[part] = values[:, part].T
-        rows = genes.values[part].copy()
+        rows = values[:, part].T.copy()
         known = np.isfinite(rows)
         # Not NaN, with which NumPy gives up its vectorised sort.
         rows[~known] = np.inf

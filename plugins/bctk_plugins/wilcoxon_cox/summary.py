@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from bctk.arrays import Bools, Floats
+from bctk.arrays import Bools, Floats, Ints
 from bctk.plugin import Section, Training
 from bctk.plugin.survival import risk_sets
 from bctk_plugins.wilcoxon_cox.enrichment import enrichment
@@ -20,13 +20,19 @@ if TYPE_CHECKING:
 
 
 def gene_statistics(
-    values: Floats, training: Training, names: Sequence[str], eligible: Bools, ranks: RankTest, chosen: Sequence[str]
+    values: Floats,
+    n_known: Ints,
+    training: Training,
+    names: Sequence[str],
+    eligible: Bools,
+    ranks: RankTest,
+    chosen: Sequence[str],
 ) -> pd.DataFrame:
     """One row per gene, the chosen ones first. Unlike the screen, this fits a Cox model to all of them."""
     genes, target = np.flatnonzero(eligible), training.target
     table = pd.DataFrame({"gene": np.array(names)[genes]})
     table["chosen"] = table.gene.isin(chosen)
-    table["patients"] = np.isfinite(values).sum(axis=1)[genes]
+    table["patients"] = n_known[genes]
     table["kruskal_h" if np.count_nonzero(target.counts) > 2 else "wilcoxon_z"] = ranks.statistic[genes]
     table["wilcoxon_p"] = ranks.p[genes]
     tested = np.isfinite(ranks.p[genes])

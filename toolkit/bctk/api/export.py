@@ -79,8 +79,9 @@ def as_table(rows: Rows) -> pd.DataFrame:
         keys["date"] = format_times(rows.keys["time"].to_numpy(), view.time_axis)
     if rows.arrays is not None:
         return keys.assign(shape=[" × ".join(map(str, array.shape)) for array in rows.arrays])
-    values = decode(rows.values, rows.names, view).rename(columns={key: f"{view.name}:{key}" for key in keys})
-    return pd.concat([keys, values], axis=1)
+    table = decode(rows.values, rows.names, view)
+    table.columns = [f"{view.name}:{name}" if name in keys.columns else name for name in table.columns]
+    return pd.concat([keys, table], axis=1, copy=False)
 
 
 def _side_by_side(parts: Sequence[Rows]) -> pd.DataFrame:

@@ -20,7 +20,10 @@ _SHARED: dict[str, dict[str, Any]] = {
     },
     "jobs": {"type": int, "help": "Processes to use.  [default: all cores]"},
     "seed": {"type": click.IntRange(min=0), "help": "Seed for all that is random.  [default: 0]"},
-    "device": {"metavar": "auto|cpu|cuda", "help": "Where networks train.  [default: a GPU if there is one]"},
+    "device": {
+        "metavar": "auto|cpu|cuda",
+        "help": "Where models train.  [default: networks take a GPU if there is one]",
+    },
     "scheduler": {"metavar": "ADDRESS", "help": "A Dask scheduler to send the work to."},
 }
 _SHARED_DEFAULTS = {"seed": 0, "device": "auto"}

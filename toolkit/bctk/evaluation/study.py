@@ -118,10 +118,7 @@ class Study:
 
         features = source.cohort(everyone)
         sections = list(final.modeller.describe(final.state, features, self.target))
-        for label, step in replay.steps.items():
-            training = replay.training(label, everyone)
-            target = training.target if training.supervised else None
-            sections += step.plugin.describe(replay.state(label, everyone), training.features, target)
+        sections += [section for label in replay.steps for section in replay.describe(label)]
 
         results = Results(
             self._record(name, procedure, final, command),

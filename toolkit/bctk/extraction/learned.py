@@ -67,8 +67,7 @@ def publish_learned(
     everyone = np.arange(len(cohort.patients))
     workers.require([one.origin.plugin for one in replay.steps.values()])
     replay.fit({_NEW: None}, [everyone], workers)
-    state, training = replay.state(_NEW, everyone), replay.training(_NEW, everyone)
-    sections = plugin.describe(state, training.features, training.target if training.supervised else None)
+    state, sections = replay.state(_NEW, everyone), replay.describe(_NEW)
 
     def add_files(folder: Path) -> None:
         keep_option_files(plugin, folder)

@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from bctk.arrays import Array, Bools, Ints
 from bctk.errors import BctError
 from bctk.extraction.workers import Workers
-from bctk.plugin.contracts import LearnedExtractor
+from bctk.plugin.contracts import LearnedExtractor, Section
 from bctk.plugin.features import Block, Features
 from bctk.plugin.state import State, load_state, save_state
 from bctk.plugin.target import Target
@@ -128,6 +128,14 @@ class Replay:
             (label, _key(others)), ReplaySource(self, step.inputs, step.context, others)
         )
         return Training(source, step.target, usable_rows, step.seed)
+
+    def describe(self, label: str) -> Sequence[Section]:
+        """What a step has to show about its fit on the whole cohort."""
+        everyone = np.arange(len(self.patients))
+        training = self.training(label, everyone)
+        features = training.cohort if len(training.rows) == len(everyone) else training.features
+        target = training.target if training.supervised else None
+        return self.steps[label].plugin.describe(self.state(label, everyone), features, target)
 
     def state(self, label: str, rows: Ints) -> State:
         self.fit({label: None}, [rows])

@@ -17,7 +17,7 @@ from bctk.store.manifest import Manifest
 from bctk.store.repo import Repo
 from bctk.store.rows import TIMESTAMP, VALUES, read_keys, timestamps, unpack, value_type
 
-_BATCH_VALUES = 2**25
+_BATCH_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)

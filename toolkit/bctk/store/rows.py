@@ -21,7 +21,7 @@ from bctk.readers.snapshot import Snapshot
 ROWS_FILE = "rows.parquet"
 TIMESTAMP = "event_timestamp"
 VALUES = "values"
-_GROUP_BYTES = 16 * 2**20
+_GROUP_BYTES = 4 * 2**20
 # Feast knows only timestamps, so days and visit numbers count from 2000-01-01.
 _RELATIVE_ZERO_DAYS = 10_957
 LAST_DAY = 100_000
