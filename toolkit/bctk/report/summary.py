@@ -78,9 +78,9 @@ def _question(results: Results, metrics: Mapping[str, Any]) -> str:
 def _ranking(record: RunRecord, metrics: Mapping[str, Any]) -> Iterator[str]:
     key, name = headline_of(record)
     estimate = estimate_of(metrics, key)
-    within = " from the same held-out group" if "within_groups" in metrics else ""
+    within = ", both from one held-out group" if "within_groups" in metrics else ""
     if np.isnan(estimate.value):
-        who = f"Patients{within}" if within else "The held-out patients"
+        who = "Patients of one held-out group" if within else "The held-out patients"
         yield f"{who} do not differ in outcome, so there is no {in_sentence(name)}."
         return
     if record.task == "survival":
