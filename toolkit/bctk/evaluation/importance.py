@@ -73,7 +73,11 @@ def _candidates(fold: Fold, n_columns: int, random: np.random.Generator) -> Ints
 
 
 def combine(
-    modeller: Modeller, folds: Sequence[FoldImportance], outputs: Sequence[Floats], targets: Sequence[Target]
+    modeller: Modeller,
+    folds: Sequence[FoldImportance],
+    outputs: Sequence[Floats],
+    targets: Sequence[Target],
+    poolable: bool = True,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The mean and SD over folds, by feature and by view. An input that a fold lacked counts as 0 there."""
     keys = list(dict.fromkeys(key for fold in folds for key in fold.values))
@@ -83,9 +87,10 @@ def combine(
             table = np.vstack([table, table[[key[0] == view for key in keys]].sum(axis=0)])
             keys.append((view, None))
     else:
-        # Folds too small to score, as in leave-one-out, are pooled.
-        scorable = all(len(np.unique(target.values)) > 1 for target in targets)
-        groups = [[index] for index in range(len(folds))] if scorable else [list(range(len(folds)))]
+        # Folds too small to score, as in leave-one-out, are pooled. Left-out sites cannot be, and are skipped.
+        groups = [[index] for index, target in enumerate(targets) if len(np.unique(target.values)) > 1]
+        if poolable and len(groups) < len(folds):
+            groups = [list(range(len(folds)))]
         table = np.empty((len(keys), len(groups)))
         for place, group in enumerate(groups):
             target = _joined([targets[index] for index in group])

@@ -16,7 +16,7 @@ from bctk.evaluation.importance import combine
 from bctk.evaluation.options import EvaluationOptions
 from bctk.evaluation.procedure import Fitted, Procedure
 from bctk.evaluation.results import CohortStep, Results, RunRecord, ViewUse
-from bctk.evaluation.schemes import Split, make_splits
+from bctk.evaluation.schemes import Split, make_splits, shuffled_order
 from bctk.evaluation.validation import Validation
 from bctk.extraction.cohort import Cohort, CohortOptions, assemble
 from bctk.extraction.origins import origin_of
@@ -98,7 +98,8 @@ class Study:
             )
         splits, text = make_splits(cohort, target, options, seed)
         affirmed = check_giveaways(list(cohort.replay.roots.values()), cohort.patients.tolist(), target, options.affirm)
-        groups = [*options.subgroups, *([options.by] if options.by and options.scheme == "by-group" else [])]
+        few_groups = options.scheme == "by-group" and len(splits) <= _MOST_SUBGROUPS
+        groups = [*options.subgroups, *([options.by] if options.by and few_groups else [])]
         return cls(cohort, target, options, seed, splits, text, affirmed, _subgroups(cohort, groups))
 
     def evaluate(self, name: str, modeller: Modeller, workers: Workers, command: str) -> tuple[Results, Fitted]:
@@ -134,7 +135,8 @@ class Study:
         measured = [(s, o.importance, o.output) for s, o in zip(splits, outcomes, strict=True) if o.importance]
         if measured:
             tested, folds, outputs = zip(*measured, strict=True)
-            by_feature, by_view = combine(modeller, folds, outputs, [self.target.take(s.test) for s in tested])
+            targets = [self.target.take(split.test) for split in tested]
+            by_feature, by_view = combine(modeller, folds, outputs, targets, poolable=options.scheme != "by-group")
             results = replace(
                 results, importance=by_feature, view_importance=by_view, importance_method=folds[0].method
             )
@@ -152,7 +154,8 @@ class Study:
     def _permuted_scores(self, validation: Validation, workers: Workers) -> list[float]:
         random = np.random.default_rng([self.seed, 1])
         once = self.options.model_copy(update={"repeats": 1})
-        orders = [random.permutation(len(self.cohort.patients)) for _ in range(self.options.permutations)]
+        n_patients = len(self.cohort.patients)
+        orders = [shuffled_order(self.splits, n_patients, random) for _ in range(self.options.permutations)]
         shuffles = [(order, make_splits(self.cohort, self.target.take(order), once, self.seed)[0]) for order in orders]
         modeller = validation.procedure.modeller
         modeller.runtime = replace(modeller.runtime, threads=1)

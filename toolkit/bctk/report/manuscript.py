@@ -130,7 +130,8 @@ def _statistics(results: Results, metrics: Mapping[str, Any]) -> Iterator[str]:
     yield "The 95% confidence intervals of bounded metrics are Wilson intervals at the effective sample size."
     if "permutation" in metrics:
         shuffles = count(len(metrics["permutation"]["scores"]), "permutation")
-        yield f"The whole procedure was repeated on {shuffles} of the outcome."
+        within = " within each group" if "within_groups" in metrics else ""
+        yield f"The whole procedure was repeated on {shuffles} of the outcome{within}."
     if "ablation" in metrics:
         test = next(iter(metrics["ablation"].values()))["test"]
         yield f"Models without each modality were compared with the full one by the {test} test with Holm's correction."
