@@ -129,3 +129,10 @@ def test_a_worker_that_grows_is_kept():
     assert first == second == third != os.getpid()
     psutil.Process(first).kill()
     assert isinstance(next(Workers(1).attempt(abs, [-1], ""))[1], int)
+
+
+def test_common_flags_go_before_or_after_any_command(sheet, bct):
+    common = "--repo elsewhere --jobs 1 --seed 3 --device cpu"
+    bct(f"{common} import table cases.csv --name before")
+    bct(f"import table cases.csv --name after {common}")
+    assert (labels_of("elsewhere"), labels_of()) == (["after@1", "before@1"], [])

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ from bctk.store.repo import Repo, open_repo, view_name
 
 log = logging.getLogger(__name__)
 
-Sheet = str | Path | pd.DataFrame
+Sheet: TypeAlias = str | Path | pd.DataFrame
 
 
 def predict(

@@ -37,8 +37,12 @@ def shared(*names: str) -> Callable[[F], F]:
         return context.find_root().params.get(name, _SHARED_DEFAULTS.get(name)) if value is None else value
 
     def decorate(command: F) -> F:
-        for name in reversed(names or list(_SHARED)):
-            command = click.option(f"--{name}", callback=inherit, **_SHARED[name])(command)
+        for name in reversed(_SHARED):
+            if name in names or not names:
+                command = click.option(f"--{name}", callback=inherit, **_SHARED[name])(command)
+            elif name != "scheduler":
+                # So that a script can pass the same flags to every command.
+                command = click.option(f"--{name}", hidden=True, expose_value=False)(command)
         return command
 
     return decorate

@@ -48,7 +48,7 @@ def calibrate(calibration: State, probabilities: Floats) -> Floats:
 
 
 def _logits(probabilities: Floats) -> Floats:
-    return np.log(np.maximum(probabilities.astype(float), _TINY))
+    return np.asarray(np.log(np.maximum(probabilities, _TINY, dtype=float)))
 
 
 def choose_threshold(rule: str, risk: Floats, event: Ints) -> float:

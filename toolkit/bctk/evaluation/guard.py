@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr
 
-from bctk.arrays import Floats, Ints
+from bctk.arrays import Bools, Floats, Ints
 from bctk.errors import BctError, some_of
 from bctk.plugin.features import Block
 from bctk.plugin.folds import assign_folds
@@ -27,7 +28,8 @@ def check_giveaways(
     """The affirmed columns that predict the target almost perfectly. Any other such column is an error."""
     n_columns = sum(len(block.names) for block in blocks)
     folds = assign_folds(np.asarray(patients), target.values, 5, 0)
-    affirmed, unexplained = [], {}
+    affirmed = []
+    unexplained: dict[str, str] = {}
     for block in blocks:
         for name, how in _suspects(block, target, folds, n_columns):
             if _is_affirmed(block, name, affirm):
@@ -62,7 +64,7 @@ def _suspects(block: Block, target: Target, folds: Ints, n_columns: int) -> Iter
     scores.append((np.where(missing.any(axis=0), missing, np.nan), "whether it is missing"))
     for how_scores, how in scores:
         auc, p = class_aucs(how_scores, truth)
-        for column in np.flatnonzero(_too_good(np.maximum(auc, 1 - auc), p * n_columns)):
+        for column in np.flatnonzero(_too_good(np.maximum(auc, 1 - auc), p * n_columns)).tolist():
             yield names[column], f"{how}, AUC {np.nanmax(np.maximum(auc, 1 - auc)[:, column]):.3f}"
 
     # Categories, and numbers that are really codes, need not follow the classes' order.
@@ -87,8 +89,6 @@ def _shortlist(values: Floats, truth: Ints) -> Ints:
 
 def class_aucs(scores: Floats, truth: Ints) -> tuple[Floats, Floats]:
     """Classes × columns: the one-against-rest AUC over known values, and its two-sided rank-sum p-value."""
-    import pandas as pd
-
     ranks = pd.DataFrame(scores).rank().to_numpy()
     known = ~np.isnan(ranks)
     ranks = np.nan_to_num(ranks)
@@ -101,7 +101,7 @@ def class_aucs(scores: Floats, truth: Ints) -> tuple[Floats, Floats]:
         return 0.5 + excess / pairs, 2 * ndtr(-np.abs(excess) / np.sqrt(variance))
 
 
-def _too_good(auc: Floats, p: Floats) -> Ints:
+def _too_good(auc: Floats, p: Floats) -> Bools:
     """Small cohorts and sparse columns separate perfectly by luck, so it must be beyond chance too."""
     significant = p < _FALSE_ALARM_RATE
     overall = (auc.mean(axis=0) >= _NEAR_PERFECT) & significant.any(axis=0)

@@ -22,8 +22,9 @@ def summarise_inputs(block: Block) -> State:
             # In slices, because the NaN-aware statistics copy their input.
             for start in range(0, len(block.names), 1024):
                 part = block.values[:, start : start + 1024].astype(float)
-                for name, statistic in zip(summary, (np.nanmean, np.nanstd, np.nanmin, np.nanmax), strict=True):
-                    summary[name][start : start + 1024] = statistic(part, axis=0)
+                found = np.nanmean(part, 0), np.nanstd(part, 0), np.nanmin(part, 0), np.nanmax(part, 0)
+                for name, statistics in zip(summary, found, strict=True):
+                    summary[name][start : start + 1024] = statistics
     for values in summary.values():
         values[[name in block.levels for name in block.names]] = np.nan
     return summary

@@ -157,7 +157,7 @@ def _inspect_values(lesion: Lesion, roi: Roi, found: Findings) -> None:
     elif found.grey_levels < min(_FEW_GREY_LEVELS, known.size / 2):
         found.warnings.append(f"The lesion has only {found.grey_levels} grey levels.")
     else:
-        found.fingerprint = hashlib.sha256(np.sort(known)).hexdigest()
+        found.fingerprint = hashlib.sha256(np.sort(known).data).hexdigest()
     if len(series.phases) == 1 or series.b_values:
         return
     phases = [roi.values(phase) for phase in series.phases]

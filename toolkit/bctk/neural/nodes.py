@@ -157,10 +157,10 @@ def _values(node: State, block: Block) -> Floats:
     if node["kind"] == "levels":
         known = block.levels.get(block.names[0], ())
         codes = [known.index(level) if level in known else -1 for level in node["levels"]]
-        return (column[:, None] == codes).astype(np.float32)
+        return np.asarray(column[:, None] == codes, np.float32)
     scores = normal_scores(node, block).values
     if node["kind"] == "bins":
-        return np.equal(np.floor(special.ndtr(scores) * _BINS), range(_BINS)).astype(np.float32)
+        return np.asarray(np.floor(special.ndtr(scores) * _BINS) == range(_BINS), np.float32)
     if node["kind"] == "pair":
         return scores
     # Ramps over parts of the range let one weight speak for "very low" without bending the rest.
@@ -172,7 +172,7 @@ def _screen(group: Block, labels: Ints, subsets: Sequence[Ints], most: int) -> I
     encoding = fit_encoding(group)
     coded = encode(encoding, group)
     squares = coded**2
-    covered = np.isfinite(group.values).any(axis=1)
+    covered = np.count_nonzero(np.isfinite(group.values), axis=1) > 0
     for subset in subsets:
         rows = subset[covered[subset]]
         classes = np.unique(labels[rows])

@@ -100,6 +100,11 @@ def train(
         yield from zip(chain(*drawn), chain(*trained), strict=True)
 
 
+def _corner(model: int, array: Array) -> tuple[int | slice, ...]:
+    """Where one model's array lies in a padded stack."""
+    return model, *(slice(size) for size in array.shape)
+
+
 def stacked(arrays: Sequence[Mapping[str, Array]], device: torch.device | str = "cpu") -> Tensors:
     """Each name's arrays on a new first axis, padded with zeros. Floats become float32."""
     tensors = {}
@@ -107,7 +112,7 @@ def stacked(arrays: Sequence[Mapping[str, Array]], device: torch.device | str = 
         shape = map(max, zip(*(one[name].shape for one in arrays), strict=True))
         padded = np.zeros((len(arrays), *shape), np.float32 if first.dtype.kind == "f" else first.dtype)
         for model, one in enumerate(arrays):
-            padded[model, *map(slice, one[name].shape)] = one[name]
+            padded[_corner(model, one[name])] = one[name]
         tensors[name] = torch.from_numpy(padded).to(device)
     return tensors
 
@@ -265,7 +270,7 @@ class _Stack:
             raise BctError(f"Training diverged at --learning-rate {self.schedule.learning_rate:g}. Lower it.")
         arrays = {name: tensor.numpy() for name, tensor in self._named(kept.cpu()).items()}
         return [
-            {name: arrays[name][model, *map(slice, start.shape)].copy() for name, start in member.weights.items()}
+            {name: arrays[name][_corner(model, start)].copy() for name, start in member.weights.items()}
             for model, member in enumerate(self.members)
         ]
 

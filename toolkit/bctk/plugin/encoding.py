@@ -35,7 +35,7 @@ def fit_encoding(table: Block) -> State:
         if name in table.levels:
             varies[column] = False
             codes, uses = np.unique(values[known[:, column], column].astype(int), return_counts=True)
-            commonest = np.lexsort(([table.levels[name][code] for code in codes], -uses))[:_MAX_LEVELS]
+            commonest = np.lexsort((np.array(table.levels[name])[codes], -uses))[:_MAX_LEVELS]
             seen = codes[np.sort(commonest)]
             if len(seen) > 1 or not known[:, column].all():
                 level_columns += [column] * len(seen)

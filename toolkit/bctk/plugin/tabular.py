@@ -216,7 +216,7 @@ def class_logs(scores: Floats, weights: Floats) -> Floats:
 
 def vote_scores(shares: Floats) -> Floats:
     """Scores from shares of votes, which can be zero."""
-    return np.log(shares + 0.01)
+    return np.asarray(np.log(shares + 0.01))
 
 
 def _widened(logs: Floats, counts: Ints) -> Floats:

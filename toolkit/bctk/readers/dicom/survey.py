@@ -112,8 +112,8 @@ def assemble(by_patient: dict[str, list[Found]]) -> tuple[list[Exam], list[tuple
                 by_day[exam.day] = exam
         own = sorted(by_day.values(), key=lambda exam: exam.day or date.min)
         for one in found:
-            if one.profile.kind == "structures" and (reason := _attach(one, own, len(studies))):
-                unplaced.append((one, reason))
+            if one.profile.kind == "structures" and (problem := _attach(one, own, len(studies))):
+                unplaced.append((one, problem))
         exams += own
     return exams, unplaced
 
