@@ -9,6 +9,7 @@ from pydantic import Field
 from bctk.arrays import Floats
 from bctk.errors import BctError
 from bctk.plugin.state import State
+from bctk.plugin.strips import total_variance
 from bctk.plugin.tabular import Problem, Setting, TabularModeller, TabularOptions
 from bctk.plugin.weights import ClassWeights
 
@@ -47,7 +48,7 @@ class Svm(TabularModeller):
         options = self.options
         if len(problem.x) > _MAX_PATIENTS:
             raise BctError(f"svm takes up to {_MAX_PATIENTS:,} patients, not {len(problem.x):,}. Use linear-svm.")
-        unit = 1 / max(float(problem.x.var(axis=0).sum()), 1e-3)
+        unit = 1 / max(total_variance(problem.x), 1e-3)
         widths = _WIDTHS[:1] if options.kernel == "linear" else _WIDTHS
         return [
             [{"gamma": gamma, "cost": cost} for cost in ([options.cost] if options.cost else _COSTS)]

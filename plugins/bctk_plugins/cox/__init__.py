@@ -11,6 +11,7 @@ from bctk.arrays import Floats
 from bctk.errors import BctError
 from bctk.plugin import Features, Fold, Modeller, Section, State, Target, Training
 from bctk.plugin.inputs import InputOptions, fit_inputs, model_inputs
+from bctk.plugin.strips import by_columns, product
 from bctk.plugin.survival import risk_sets
 from bctk.plugin.tabular import one_blas_thread
 from bctk.plugin.training import inner_folds
@@ -52,7 +53,7 @@ class Cox(Modeller):
         likelihood = PartialLikelihood(risk_sets(training.target))
         if not likelihood.events.any():
             raise BctError(f"No training patient had the event {training.target.name!r}. Check --target and --where.")
-        encoding, x = self._design(training.features)
+        encoding, x = fit_inputs(training.features, self.options)
         if not x.size:
             raise BctError("No feature varies among the training patients. Check --features.")
         if self.options.penalty is None:
@@ -62,19 +63,16 @@ class Cox(Modeller):
         else:
             penalties = [self.options.penalty]
         *_, coefficients = coefficient_path(x, likelihood, penalties, self.options.l1_ratio)
-        centre = float((x @ coefficients).mean())
+        centre = float(product(x, coefficients).mean())
         return {"encoding": encoding, "coefficients": coefficients, "centre": centre, "penalty": penalties[-1]}
-
-    def _design(self, features: Features) -> tuple[State, Floats]:
-        encoding, x = fit_inputs(features, self.options)
-        return encoding, x.astype(float, copy=False)
 
     def _penalties(self, x: Floats, likelihood: PartialLikelihood) -> list[float]:
         """From one that leaves almost nothing of any coefficient, downwards."""
         # A ridge's reach grows with the number of columns; the lasso's ends at the steepest one.
         strongest, weakest, step = 2.0 * x.shape[1], 1e-3, 2.0
         if self.options.l1_ratio:
-            steepest = max(np.abs(likelihood(np.zeros(len(x)))[1] @ x).max(), 1e-6)
+            gradient = likelihood(np.zeros(len(x)))[1]
+            steepest = max(np.abs(by_columns(lambda part: gradient @ part, x)).max(), 1e-6)
             strongest = min(strongest, 0.9 * steepest / self.options.l1_ratio)
             weakest, step = strongest / 100, 1.4
         return [float(strongest / step**k) for k in range(int(np.log(strongest / weakest) / np.log(step)) + 1)]
@@ -83,7 +81,7 @@ class Cox(Modeller):
         """The penalties down to the one with the best partial likelihood on held-out patients."""
         paths, held_out = [], []
         for fold in folds:
-            encoding, x = self._design(fold.training.features)
+            encoding, x = fit_inputs(fold.training.features, self.options)
             if x.size:
                 likelihood = PartialLikelihood(risk_sets(fold.training.target))
                 paths.append(coefficient_path(x, likelihood, penalties, self.options.l1_ratio))
@@ -91,14 +89,16 @@ class Cox(Modeller):
         losses: list[float] = []
         best = 0
         for fits in zip(*paths, strict=True):
-            losses.append(sum(loss(x @ beta)[0] * len(x) for (loss, x), beta in zip(held_out, fits, strict=True)))
+            losses.append(
+                sum(loss(product(x, beta))[0] * len(x) for (loss, x), beta in zip(held_out, fits, strict=True))
+            )
             best = int(np.argmin(losses))
             if len(losses) > best + _PATIENCE and losses[-1] > losses[best]:
                 break
         return penalties[: best + 1]
 
     def predict(self, state: State, features: Features) -> Floats:
-        risk: Floats = model_inputs(state["encoding"], features) @ state["coefficients"] - state["centre"]
+        risk: Floats = product(model_inputs(state["encoding"], features), state["coefficients"]) - state["centre"]
         return risk[:, None]
 
     def contributions(self, state: State, features: Features) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from bctk.arrays import Floats
+from bctk.plugin.strips import Centred
 from bctk.plugin.survival import RiskSets
 
 # Columns that join the lasso's working set at one time.
@@ -46,7 +47,10 @@ def coefficient_path(
     x: Floats, likelihood: PartialLikelihood, penalties: Sequence[float], l1_ratio: float
 ) -> Iterator[Floats]:
     """The coefficients at each penalty, each fit starting from the one before."""
-    return _lasso_path(x, likelihood, penalties, l1_ratio) if l1_ratio else _ridge_path(x, likelihood, penalties)
+    doubled = Centred(x, np.zeros(x.shape[1]))
+    if l1_ratio:
+        return _lasso_path(doubled, likelihood, penalties, l1_ratio)
+    return _ridge_path(doubled, likelihood, penalties)
 
 
 def _minimise(objective: Callable[..., tuple[float, Floats]], start: Floats, *args: Any, signed: bool) -> Floats:
@@ -56,13 +60,12 @@ def _minimise(objective: Callable[..., tuple[float, Floats]], start: Floats, *ar
     return best
 
 
-def _ridge_path(x: Floats, likelihood: PartialLikelihood, penalties: Sequence[float]) -> Iterator[Floats]:
+def _ridge_path(x: Centred, likelihood: PartialLikelihood, penalties: Sequence[float]) -> Iterator[Floats]:
     """A ridge fit lies in the span of the patients, so it is made on principal components, however many columns."""
-    wide = x.shape[1] > len(x)
-    squares, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    squares, vectors = x.components()
     kept = squares > 1e-10 * squares[-1]
     squares, vectors = squares[kept], vectors[:, kept]
-    scores = vectors * np.sqrt(squares) if wide else x @ vectors
+    scores = vectors * np.sqrt(squares) if x.wide else x.columns() @ vectors
 
     def objective(scaled: Floats, unit: Floats, penalty: float) -> tuple[float, Floats]:
         beta = scaled * unit
@@ -72,13 +75,13 @@ def _ridge_path(x: Floats, likelihood: PartialLikelihood, penalties: Sequence[fl
     beta = np.zeros(len(squares))
     for penalty in penalties:
         # In these units the curvature is about the same in every direction.
-        unit = (squares / len(x) * likelihood.events.mean() + penalty) ** -0.5
+        unit = (squares / len(scores) * likelihood.events.mean() + penalty) ** -0.5
         beta = _minimise(objective, beta / unit, unit, penalty, signed=True) * unit
-        yield (vectors @ (beta / np.sqrt(squares))) @ x if wide else vectors @ beta
+        yield x.project(vectors @ (beta / np.sqrt(squares))) if x.wide else vectors @ beta
 
 
 def _lasso_path(
-    x: Floats, likelihood: PartialLikelihood, penalties: Sequence[float], l1_ratio: float
+    x: Centred, likelihood: PartialLikelihood, penalties: Sequence[float], l1_ratio: float
 ) -> Iterator[Floats]:
     """Fits a working set of columns, and adds any other whose gradient beats the penalty until none does."""
 
@@ -89,18 +92,18 @@ def _lasso_path(
         slope = gradient @ columns + l2 * beta
         return loss + l1 * parts.sum() + l2 / 2 * float(beta @ beta), np.concatenate([l1 + slope, l1 - slope])
 
-    beta = np.zeros(x.shape[1])
+    beta = np.zeros(len(x.means))
     for penalty in penalties:
         l1, l2 = penalty * l1_ratio, penalty * (1 - l1_ratio)
         working, solved = np.flatnonzero(beta), False
         while True:
-            excess = np.abs(likelihood(x[:, working] @ beta[working])[1] @ x) - l1
+            excess = np.abs(x.project(likelihood(x.columns(working) @ beta[working])[1])) - l1
             excess[working] = 0
             joining = np.argsort(-excess, kind="stable")[: min(_JOINING, np.count_nonzero(excess > 1e-9))]
             if not len(joining) and (solved or not len(working)):
                 break
             working, solved = np.union1d(working, joining), True
             start = np.concatenate([beta[working], -beta[working]]).clip(0)
-            parts = _minimise(objective, start, x[:, working], l1, l2, signed=False)
+            parts = _minimise(objective, start, x.columns(working), l1, l2, signed=False)
             beta[working] = np.subtract(*parts.reshape(2, -1))
         yield beta.copy()

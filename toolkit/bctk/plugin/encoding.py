@@ -5,6 +5,7 @@ import numpy as np
 from bctk.arrays import Floats
 from bctk.plugin.features import Block
 from bctk.plugin.state import State
+from bctk.plugin.strips import by_columns
 
 # One wild value, as radiomics often gives, must not decide a prediction.
 _CLIP_SD = 6.0
@@ -20,24 +21,18 @@ def fit_encoding(table: Block) -> State:
     the coded columns and `origins` gives each one's column in `table`.
     """
     values = table.values
-    known = np.isfinite(values)
-    complete = bool(known.all())
-    counts = np.maximum(known.sum(axis=0), 1)
-    mean = (values if complete else np.where(known, values, 0)).sum(axis=0, dtype=np.float64) / counts
-    deviations = values - mean.astype(values.dtype)
-    if not complete:
-        deviations[~known] = 0
-    scale = np.sqrt(np.einsum("ij,ij->j", deviations, deviations, dtype=np.float64) / counts)
+    mean, scale = by_columns(_mean_and_sd, values).T
     varies = scale > np.abs(mean) * np.finfo(values.dtype).eps * 4
 
     level_columns, level_names = [], []
     for column, name in enumerate(table.names if table.levels else ()):
         if name in table.levels:
             varies[column] = False
-            codes, uses = np.unique(values[known[:, column], column].astype(int), return_counts=True)
+            known = np.isfinite(values[:, column])
+            codes, uses = np.unique(values[known, column].astype(int), return_counts=True)
             commonest = np.lexsort((np.array(table.levels[name])[codes], -uses))[:_MAX_LEVELS]
             seen = codes[np.sort(commonest)]
-            if len(seen) > 1 or not known[:, column].all():
+            if len(seen) > 1 or not known.all():
                 level_columns += [column] * len(seen)
                 level_names += [table.levels[name][code] for code in seen]
 
@@ -50,6 +45,17 @@ def fit_encoding(table: Block) -> State:
         "origins": np.concatenate([numeric, np.array(level_columns, dtype=np.intp)]),
         "names": [table.names[column] for column in numeric] + coded,
     }
+
+
+def _mean_and_sd(values: Floats) -> Floats:
+    known = np.isfinite(values)
+    complete = bool(known.all())
+    counts = np.maximum(known.sum(axis=0), 1)
+    mean = (values if complete else np.where(known, values, 0)).sum(axis=0, dtype=np.float64) / counts
+    deviations = values - mean.astype(values.dtype)
+    if not complete:
+        deviations[~known] = 0
+    return np.column_stack([mean, np.sqrt(np.einsum("ij,ij->j", deviations, deviations, dtype=np.float64) / counts)])
 
 
 def encode(encoding: State, table: Block, *, keep_missing: bool = False) -> Floats:

@@ -31,6 +31,7 @@ def fit_inputs(features: Features, options: InputOptions, *, keep_missing: bool 
     """The preparation, and these patients' matrix. `names` labels its columns; `sources` gives their `view:column`."""
     genes = fit_recurrent(features, options.gene_share, options.max_genes)
     table = keep_recurrent(genes, features).table
+    del features  # Usually a copy made for this call, which can then go once its normal scores exist.
     ranks = fit_normal_scores(table) if options.scaling == "rank" else None
     table = normal_scores(ranks, table) if ranks else table
     encoding = fit_encoding(table)

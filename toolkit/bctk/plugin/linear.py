@@ -12,6 +12,7 @@ from bctk.arrays import Floats
 from bctk.plugin.contracts import Section
 from bctk.plugin.features import Features
 from bctk.plugin.state import State
+from bctk.plugin.strips import Centred, by_columns, product, total_variance
 from bctk.plugin.tabular import Problem, Setting, TabularModeller
 from bctk.plugin.target import Target
 
@@ -49,25 +50,26 @@ def linear_path(problem: Problem, loss: Loss, costs: Sequence[float], l1_ratio: 
         return float(weights @ losses), gradient * weights[:, None]
 
     solve = _sparse_path if l1_ratio else _ridge_path
-    for coefficients, centre in solve(problem.x - means, truth.shape[1], objective, costs, l1_ratio):
+    for coefficients, centre in solve(Centred(problem.x, means), truth.shape[1], objective, costs, l1_ratio):
         yield {"coefficients": coefficients, "means": means, "intercepts": centre - means @ coefficients}
 
 
 def linear_scores(model: State, x: Floats) -> Floats:
-    scores: Floats = x @ model["coefficients"] + model["intercepts"]
+    scores: Floats = product(x, model["coefficients"]) + model["intercepts"]
     return scores
 
 
 def ridge_costs(x: Floats) -> Floats:
     """Values of C, from one that lets scores barely vary to one that hardly penalises."""
-    return _ladder(0.1 / max(float(x.var(axis=0).sum()), 1e-3), 2.0)
+    return _ladder(0.1 / max(total_variance(x), 1e-3), 2.0)
 
 
 def sparse_costs(problem: Problem, l1_ratio: float) -> Floats:
     """Values of C for the log loss, from just above the one at which the first column enters."""
     truth, weights = _truth(problem), problem.weights
     residuals = (truth - np.average(truth, axis=0, weights=weights)) * weights[:, None]
-    entry = l1_ratio / max(float(np.abs(problem.x.T @ residuals).max()), 1e-3)
+    slopes = by_columns(lambda part: part.T @ residuals, problem.x)
+    entry = l1_ratio / max(float(np.abs(slopes).max()), 1e-3)
     return _ladder(max(1.7 * entry, ridge_costs(problem.x)[0]), 1.4)
 
 
@@ -85,14 +87,13 @@ _Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
 
 def _ridge_path(
-    x: Floats, n_outputs: int, objective: _Objective, costs: Sequence[float], _: float
+    x: Centred, n_outputs: int, objective: _Objective, costs: Sequence[float], _: float
 ) -> Iterator[tuple[Floats, Floats]]:
     # On principal components there are never more unknowns than patients, and scaling them makes L-BFGS quick.
-    wide = x.shape[1] > len(x)
-    energies, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    n_patients, (energies, vectors) = len(x.x), x.components()
     real = energies > max(energies[-1], 1) * 1e-10
     energies, vectors = energies[real], vectors[:, real]
-    design = np.column_stack([np.ones(len(x)), vectors * np.sqrt(energies) if wide else x @ vectors])
+    design = np.column_stack([np.ones(n_patients), vectors * np.sqrt(energies) if x.wide else x.columns() @ vectors])
     solution = np.zeros((design.shape[1], n_outputs))
 
     def scaled(flat: Floats, scales: Floats, penalties: Floats) -> tuple[float, Floats]:
@@ -103,25 +104,26 @@ def _ridge_path(
 
     for cost in costs:
         penalties = np.append(0, np.full(len(energies), 1 / cost))[:, None]
-        scales = (0.2 * np.append(len(x), energies)[:, None] + penalties) ** -0.5
+        scales = (0.2 * np.append(n_patients, energies)[:, None] + penalties) ** -0.5
         start = (solution / scales).ravel()
         found = minimize(scaled, start, (scales, penalties), jac=True, method="L-BFGS-B", options=_PRECISION)
         solution = found.x.reshape(-1, n_outputs) * scales
-        rotated = solution[1:]
-        yield x.T @ (vectors @ (rotated / np.sqrt(energies)[:, None])) if wide else vectors @ rotated, solution[0]
+        centre, rotated = solution[0], solution[1:]
+        yield x.project(vectors @ (rotated / np.sqrt(energies)[:, None])) if x.wide else vectors @ rotated, centre
 
 
 def _sparse_path(
-    x: Floats, n_outputs: int, objective: _Objective, costs: Sequence[float], l1_ratio: float
+    x: Centred, n_outputs: int, objective: _Objective, costs: Sequence[float], l1_ratio: float
 ) -> Iterator[tuple[Floats, Floats]]:
     # Only a working set of coefficients is solved for, each held to its sign, which makes the lasso term smooth.
     # Those whose gradient would move them off zero then join it, until there are none.
-    coefficients = np.zeros((x.shape[1], n_outputs))
+    coefficients = np.zeros((len(x.means), n_outputs))
     centre: Floats = np.zeros(n_outputs)
     for cost in costs:
         lasso, ridge = l1_ratio / cost, (1 - l1_ratio) / cost
         for sweep in range(100):
-            gradient = x.T @ objective(x @ coefficients + centre)[1]
+            columns = np.flatnonzero(coefficients.any(axis=1))
+            gradient = x.project(objective(x.columns(columns) @ coefficients[columns] + centre)[1])
             excess = np.where(coefficients == 0, np.abs(gradient) - lasso * 1.001, 0).ravel()
             entering = np.flatnonzero(excess > 0)
             if sweep and not len(entering):
@@ -131,7 +133,7 @@ def _sparse_path(
             signs.flat[entering] = -np.sign(gradient.flat[entering])
             columns = np.flatnonzero(signs.any(axis=1))
             coefficients[columns], centre = _solve_signed(
-                x[:, columns], objective, coefficients[columns], centre, signs[columns], lasso, ridge
+                x.columns(columns), objective, coefficients[columns], centre, signs[columns], lasso, ridge
             )
         yield coefficients.copy(), centre
 

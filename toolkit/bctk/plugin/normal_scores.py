@@ -9,6 +9,7 @@ from bctk.arrays import Floats
 from bctk.imaging.compiled import compiled
 from bctk.plugin.features import Block
 from bctk.plugin.state import State
+from bctk.plugin.strips import strips
 
 # The map is straight between these quantiles, and flat beyond the training range.
 _QUANTILES = np.concatenate([[0], ndtr(np.linspace(-2.25, 2.25, 19)), [1]])
@@ -16,9 +17,12 @@ _QUANTILES = np.concatenate([[0], ndtr(np.linspace(-2.25, 2.25, 19)), [1]])
 
 def fit_normal_scores(table: Block) -> State:
     """Learn each numeric column's map. Tied values share their mid-rank."""
-    ordered = np.where(np.isfinite(table.values), table.values, np.nan).T.copy()
-    ordered.sort(axis=1)
-    knots, ranks = _knots(ordered, _QUANTILES)
+    knots, ranks = np.empty((2, len(table.names), len(_QUANTILES)))
+    for strip in strips(len(table.names), len(table.values)):
+        values = table.values[:, strip]
+        ordered = np.where(np.isfinite(values), values, np.nan).T.copy()
+        ordered.sort(axis=1)
+        knots[strip], ranks[strip] = _knots(ordered, _QUANTILES)
     return {"knots": knots, "scores": ndtri(ranks)}
 
 

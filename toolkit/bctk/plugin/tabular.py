@@ -19,6 +19,7 @@ from bctk.plugin.features import Features
 from bctk.plugin.inputs import InputOptions, fit_inputs, model_inputs, narrow_inputs
 from bctk.plugin.platt import platt_logs
 from bctk.plugin.state import State
+from bctk.plugin.strips import by_columns
 from bctk.plugin.target import Target
 from bctk.plugin.training import Training, inner_folds
 from bctk.plugin.tuning import Setting as Setting
@@ -175,7 +176,8 @@ class TabularModeller(Modeller):
         target = training.target
         inputs, x = fit_inputs(training.features, self.options, keep_missing=self.keeps_missing)
         if 0 < self.options.screen < x.shape[1]:
-            columns = np.sort(np.argsort(-association(np.nan_to_num(x), target), kind="stable")[: self.options.screen])
+            strength = by_columns(lambda part: association(np.nan_to_num(part), target), x)
+            columns = np.sort(np.argsort(-strength, kind="stable")[: self.options.screen])
             inputs, x = narrow_inputs(inputs, columns), x.take(columns, axis=1)
         problem = Problem.of(x, target, self.options.class_weights, training.seed)
         weights = problem.class_weights if problem else None
