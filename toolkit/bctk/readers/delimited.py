@@ -7,7 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from bctk.arrays import Floats, Ints
+from bctk.arrays import Array, Floats, Ints
 from bctk.errors import BctError
 from bctk.readers.cells import Decimal
 from bctk.readers.headers import COMMENT, Header, find_header
@@ -100,10 +100,12 @@ class DelimitedFile:
         """
         separator, names = self.separator, self.header.names
         lines = text.removesuffix("\n").split("\n")
-        if self.header.decimal == "," or any(line.count(separator) != len(names) - 1 for line in lines):
-            return None
         pieces = [line.split(separator, start) for line in lines]
-        column = "\n".join([*(piece[-1] for piece in pieces), ""]).encode().replace(separator.encode(), b"\n")
+        if self.header.decimal == "," or any(len(piece) <= start for piece in pieces):
+            return None
+        column = _one_cell_a_line([piece[-1] for piece in pieces], separator, len(names) - start)
+        if column is None:
+            return None
         try:
             numbers = arrow_csv.read_csv(
                 pa.BufferReader(column),
@@ -119,7 +121,21 @@ class DelimitedFile:
             return None
         self._next_row = after
         check_shape(self.label, after, len(names))
-        return table, rows, np.where(np.isinf(numbers), np.nan, numbers).reshape(len(lines), -1)
+        if (infinite := np.isinf(numbers)).any():
+            numbers = np.where(infinite, np.nan, numbers)
+        return table, rows, numbers.reshape(len(lines), -1)
+
+
+def _one_cell_a_line(lines: list[str], separator: str, width: int) -> Array | None:
+    """The lines' bytes with a line break for each separator; None unless every line has `width` cells."""
+    data = np.frombuffer("\n".join([*lines, ""]).encode(), np.uint8)
+    separators = data == ord(separator)
+    ends = np.flatnonzero(data == ord("\n")).tolist()
+    if any(np.count_nonzero(separators[start:end]) != width - 1 for start, end in pairwise([0, *ends])):
+        return None
+    # Several times quicker than `bytes.replace` or `np.where`.
+    column: Array = data ^ separators * np.uint8(ord(separator) ^ ord("\n"))
+    return column
 
 
 def _first_lines(text: str) -> list[str]:
@@ -157,12 +173,14 @@ def _parse(block: str, separator: str, names: list[str], first_row: int, label: 
         uneven[first_row + row.number - 1] = row.text
         return "skip"
 
-    if '"' in block and f'{separator} "' in block:
+    quotes = block.count('"') if '"' in block else 0
+    if quotes and f'{separator} "' in block:
         # Arrow takes a quote after a space for text.
         tidied = io.StringIO()
         rows = csv.reader(io.StringIO(block), delimiter=separator, skipinitialspace=True)
         csv.writer(tidied, delimiter=separator).writerows(rows)
         block = tidied.getvalue()
+        quotes = block.count('"')
     parsing = arrow_csv.ParseOptions(
         delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
     )
@@ -177,7 +195,7 @@ def _parse(block: str, separator: str, names: list[str], first_row: int, label: 
         mended = {number: _mend(text, separator, len(names), number, label) for number, text in uneven.items()}
     except (pa.ArrowInvalid, csv.Error) as error:
         raise BctError(f"{label} cannot be read as a table: {str(error)[:200]}") from None
-    if table.num_rows and block.count('"') % 2 and "\n" in (table.columns[-1][-1].as_py() or ""):
+    if table.num_rows and quotes % 2 and "\n" in (table.columns[-1][-1].as_py() or ""):
         raise BctError(f"{label}, row {numbers[-1]}: a quotation mark is never closed.")
     if kept := {number: row for number, row in mended.items() if row}:
         if list(kept) == [end - 1] and not block.endswith("\n") and kept[end - 1][-1] is None:
