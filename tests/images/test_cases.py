@@ -146,3 +146,12 @@ def test_the_ultrasound_sheet(data):
         lesion = open_lesion(case)
         assert 0 < lesion.mask.array.mean() < 0.5
         assert lesion.image().array.shape == lesion.mask.array.shape
+
+
+@pytest.mark.parametrize("column", ["image_dwi", "image_diffusion"])
+def test_b_values_belong_to_the_diffusion_column_even_where_it_is_blank(tmp_path, column):
+    two = ";".join(str(save(voxels(n), tmp_path / f"{n}.nii")) for n in range(2))
+    sheet = pd.DataFrame({"id": ["a", "b"], "image": two, column: [two, None], "b_values": "800 0"})
+    has, lacks = map(open_lesion, read_cases(sheet).cases)
+    assert has.series(column).b_values == (0, 800)
+    assert has.series().b_values is lacks.series().b_values is None

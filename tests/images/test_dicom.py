@@ -382,3 +382,31 @@ def test_an_rtstruct_with_a_hole_and_an_island(drawn):
 def test_contours_off_the_images_slices_fail(drawn, box, message):
     with pytest.raises(BctError, match=message):
         drawn(build.rtstruct({"GTV": [box]}))
+
+
+@pytest.mark.parametrize(
+    ("gains", "first"),
+    [((1, 1.002, 0.999, 1.1, 1.2, 1.25), 3), ((1, 1.03, 1.2, 1.25), 1), ((1, 1, 1.005, 1.01), 1)],
+    ids=["three baselines", "slow uptake", "drift alone"],
+)
+def test_baselines_that_no_tag_marks_are_not_taken_for_contrast(tmp_path, gains, first):
+    for n, gain in enumerate(gains):
+        array = np.rint(voxels() * gain).astype(np.int16)
+        write(slices(array, n, downwards=n % 2, AcquisitionTime=f"101{n}00", ContrastBolusAgent="Gd"), tmp_path)
+    series = read_series(tmp_path)
+    assert series.first_post_contrast == first
+    assert series.times_s[first] == 0
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+def test_a_change_of_philips_scale_slope_is_not_enhancement(tmp_path, implicit):
+    signal = voxels()
+    for n, (scale, rescale) in enumerate([(8.0, 1.5), (2.0, 3.0)]):
+        tags = {"Manufacturer": "Philips Medical Systems", "RescaleSlope": rescale, "RescaleIntercept": 0}
+        made = slices((signal * (1 + n) * scale).astype(np.int16), n, AcquisitionTime=CLOCKS[n], **tags)
+        for one in made:
+            one.private_block(0x2005, "Philips MR Imaging DD 001", create=True).add_new(0x0E, "FL", scale)
+            if implicit:
+                one.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        write(made, tmp_path)
+    assert_phases(read_series(tmp_path), [6 * signal, 12 * signal])

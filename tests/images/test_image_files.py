@@ -179,3 +179,23 @@ for path in sys.argv[1:]:
 def test_workers_open_lesions_without_pandas():
     script = "import sys, bctk.readers.lesions; print({'pandas', 'SimpleITK', 'pydicom', 'scipy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_nifti_axes_may_be_rounded_but_not_sheared(tmp_path):
+    def skewed(by):
+        nifti = bytearray(save(voxels(), tmp_path / "a.nii").read_bytes())
+        struct.pack_into("<h", nifti, 252, 0)  # No qform to fall back on.
+        struct.pack_into("<f", nifti, 284, by)
+        (tmp_path / "a.nii").write_bytes(nifti)
+        return tmp_path / "a.nii"
+
+    volume = read_series(skewed(2e-4)).phases[0]
+    np.testing.assert_array_equal(volume.array, voxels())
+    assert same_grid(volume, Volume(voxels(), SPACING, ORIGIN))
+    with pytest.raises(BctError, match=r"3\.2° from square"):
+        read_series(skewed(0.05))
+
+
+def test_a_nifti_that_was_unpacked_but_not_renamed(tmp_path):
+    path = save(voxels(), tmp_path / "a.nii").rename(tmp_path / "a.nii.gz")
+    np.testing.assert_array_equal(read_series(path).phases[0].array, voxels())

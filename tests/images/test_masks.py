@@ -9,7 +9,7 @@ from PIL import Image
 from bctk.errors import BctError
 from bctk.imaging.volume import Volume
 from bctk.readers.cases import open_lesion, read_cases
-from tests.images.build import ORIGIN, SPACING, blob, itk, lesion_of, save, voxels
+from tests.images.build import ORIGIN, SPACING, blob, itk, lesion_of, rtstruct, save, voxels, write
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +168,19 @@ def test_one_slice_stored_as_3d_on_any_axis(tmp_path, axis):
     lesion = lesion_of(image=save(image, tmp_path / "i.nii.gz"), mask=save(mask, tmp_path / "m.nii.gz"))
     np.testing.assert_array_equal(lesion.mask.array, blob()[cut[::-1]])
     assert lesion.image().spacing == pytest.approx(SPACING)
+
+
+def test_a_name_that_is_a_number_is_not_taken_for_another_structures_value(tmp_path):
+    drawn = rtstruct({"2": [(1, 2, 5, 2, 5)], "3": [(2, 8, 15, 8, 15)]})
+    files = {"image": save(voxels(), tmp_path / "i.nii"), "mask": write([drawn], tmp_path / "rt")}
+    cases = read_cases(pd.DataFrame([{"id": "p", "label": "each", **files}])).cases
+    assert {case.lesion_id: open_lesion(case).mask.array.sum() for case in cases} == {"1": 16, "2": 64}
+    with pytest.raises(BctError, match=r"fits several structures: 1 \(2\).*2 \(3\)"):
+        _ = lesion_of(label="2", **files).mask
+
+
+@pytest.mark.parametrize(("image_z", "mask_z"), [(2, slice(2, 3)), (slice(2, 3), 2)])
+def test_a_2d_file_matches_a_lone_slice_at_any_depth(tmp_path, image_z, mask_z):
+    image = save(itk(voxels())[:, :, image_z], tmp_path / "i.nii")
+    lesion = lesion_of(image=image, mask=save(itk(blob())[:, :, mask_z], tmp_path / "m.nii"))
+    np.testing.assert_array_equal(lesion.mask.array, blob()[2:3])

@@ -124,3 +124,10 @@ def test_boxes_that_fit_nowhere_and_gaps_are_problems(repo, tmp_path):
     assert bctk.scan("dicom", boxes=dated, jobs=1)["box"].tolist() == [None, *dated["box"], None, None]
     with pytest.raises(bctk.BctError, match=r"The table has Q.*files have P1"):
         bctk.scan("dicom", boxes=dated.assign(id="Q"), jobs=1)
+
+
+@pytest.mark.parametrize(("cell", "words"), [(None, "no number for End Row"), ("about 9", "about 9 for End Row")])
+def test_a_faulty_cell_of_a_box_is_named_by_its_header(tmp_path, cell, words):
+    boxes = pd.DataFrame({"id": ["P1", "P2"], **DUKE, "End Row": ["9", cell], "Start Slice": 1, "End Slice": 2})
+    with pytest.raises(bctk.BctError, match=f"Row 2 .* {words}"):
+        bctk.scan(tmp_path, boxes=boxes, jobs=1)

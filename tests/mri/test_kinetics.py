@@ -142,3 +142,9 @@ def test_maps_lie_where_the_lesion_is():
     assert early.origin == (4.0, 8.0, 4.0)
     expected = np.where(mask, 100 * (phases[1] / phases[0] - 1), np.nan)
     np.testing.assert_allclose(early.array, expected[2:10, 8:16, 8:16], rtol=1e-5)
+
+
+@pytest.mark.parametrize("times", [(0, 1.5, 3, 7.5), (-60_000, 90_000, 450_000), (36_000, 36_090, 36_450)])
+def test_times_that_are_not_seconds_after_injection_are_refused(times):
+    with pytest.raises(BctError, match="in seconds"):
+        choose_phases(from_curves([np.ones(len(times))], times_s=times), PhaseRule())

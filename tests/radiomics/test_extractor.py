@@ -11,9 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from bctk import BctError
 from bctk.cli.main import main
+from bctk.extraction.one_case import CaseTask
 from bctk.imaging.morphology import ring
 from bctk.plugin import Lesion, Series, Volume
+from bctk.readers.cases import read_cases
 from bctk_plugins.radiomics import Radiomics, extract_features, extract_maps
+from tests.images import build
 from tests.radiomics.cases import assert_same, lesion, oracle, to_itk
 
 SPACING = (0.8, 1.1, 2.3)
@@ -143,7 +146,6 @@ def test_flags_override_the_parameter_file(tmp_path):
         ("setting: {binWidth: -5}", "binWidth .* is -5"),
         ("setting: {interpolator: cubic}", "No such interpolator"),
         ("setting: {wavelet: coif99}", "No such wavelet"),
-        ("setting: {label: 2}", "`label` column"),
         ("setting: {label_channel: 1}", "label_channel"),
         ("imageType: {LBP3D: {}}", "no LBP3D.*--engine pyradiomics"),
         ("setting: {lbp3DLevels: 3}", "no lbp3DLevels.*--engine pyradiomics"),
@@ -236,3 +238,21 @@ def test_the_example_in_the_docs_runs(pytestconfig):
     exec(page.split("```python")[1].split("```")[0], made)
     assert len(made["features"]) == 107
     assert made["maps"]["original_glcm_JointEntropy"].array.shape == (11, 24, 24)
+
+
+@pytest.mark.parametrize(
+    ("in_file", "in_sheet", "values", "voxels"),
+    [(2, None, (1, 2), 27), (1, None, (1, 2), 8), (2, 1, (1, 2), 8), (1, None, (255, 0), 8), (2, None, (1, 0), None)],
+)
+def test_a_parameter_files_label_serves_where_the_sheet_has_none(tmp_path, in_file, in_sheet, values, voxels):
+    labels = np.zeros(build.SHAPE, np.uint8)
+    labels[:2, :2, :2], labels[3:6, 5:8, 5:8] = values
+    (tmp_path / "p.yaml").write_text(f"setting: {{label: {in_file}}}\nfeatureClass: {{shape: [VoxelVolume]}}")
+    files = {"image": build.save(build.voxels(), tmp_path / "i.nii"), "mask": build.save(labels, tmp_path / "m.nii")}
+    (one,) = read_cases(pd.DataFrame([{"id": "p", "label": in_sheet, **files}])).cases
+    task = CaseTask(Radiomics(params=tmp_path / "p.yaml"))
+    if voxels is None:
+        with pytest.raises(BctError, match="no label '2'"):
+            task(one)
+    else:
+        assert task(one).values == pytest.approx([voxels * np.prod(build.SPACING)])

@@ -69,8 +69,7 @@ class Radiomics(CaseExtractor):
     def __init__(self, runtime: Runtime | None = None, /, **options: Any) -> None:
         super().__init__(runtime, **options)
         self.engine = make_engine(self.options.engine, _with_flags(read_document(self.options.params), self.options))
-        if (label := self.engine.parameters.settings.label) not in (None, 1):
-            raise BctError(f"The parameters set `label: {label}`. Put it in the case sheet's `label` column instead.")
+        self.default_label = self.engine.parameters.settings.label
 
     def extract(self, lesion: Lesion) -> Mapping[str, float]:
         features: dict[str, float] = {}

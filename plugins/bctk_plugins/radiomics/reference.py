@@ -18,7 +18,10 @@ from bctk_plugins.radiomics.preparation import Prepared, prepare, without_gaps
 class Pyradiomics(Engine):
     def check(self) -> None:
         if find_spec("radiomics") is None:
-            raise BctError("--engine pyradiomics needs that package, and a C compiler: pip install 'bctk[pyradiomics]'")
+            raise BctError(
+                "--engine pyradiomics needs that package, and a C compiler. In a clone of this project, run: "
+                "pip install '.[pyradiomics]'"
+            )
 
     def features(self, image: Volume, mask: Volume, lesion: Lesion, shape: bool = True) -> dict[str, float]:
         case, image, usable = self._checked(image, mask, lesion)

@@ -114,7 +114,7 @@ class _Outlines:
     seed: int
 
     def __call__(self, case: Case) -> tuple[pd.DataFrame, list[float]]:
-        lesion = open_lesion(case)
+        lesion = open_lesion(case, self.plugin.default_label)
         rows, dice = [self.plugin.extract(lesion)], []
         if not isinstance(rows[0], Mapping):
             raise BctError("This extractor gives an image, not named features, so it has no ICC.")

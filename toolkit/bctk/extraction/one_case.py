@@ -36,7 +36,7 @@ class CaseTask:
     maps: MapOutput | None = None
 
     def __call__(self, case: Case) -> CaseResult:
-        lesion = open_lesion(case)
+        lesion = open_lesion(case, self.plugin.default_label)
         found = self.plugin.extract(lesion)
         if self.maps:
             from bctk.readers.images import write_volume

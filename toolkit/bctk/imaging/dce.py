@@ -12,6 +12,7 @@ from bctk.imaging.volume import Region, Series
 
 # No protocol waits longer than this between the injection and its first phase.
 _LONGEST_WAIT_S = 450
+_PLAUSIBLE_END_S = (15, 4 * 3600)
 
 
 class PhaseRule(BaseModel):
@@ -64,6 +65,11 @@ def choose_phases(lesion: Lesion, rule: PhaseRule) -> KeyPhases:
         raise BctError(
             "A DCE series needs a phase before contrast and one after, and `image` lacks one of them. "
             "Give a 4D file, a DICOM folder or phases joined by `;`, with `phase_times` counted from injection."
+        )
+    if times is not None and count > 2 and times[-1] > 0 and not _PLAUSIBLE_END_S[0] < times[-1] < _PLAUSIBLE_END_S[1]:
+        raise BctError(
+            f"The last phase is at {times[-1]:g} s, which fits no DCE exam. Give `phase_times` in seconds after "
+            "injection, not in minutes, milliseconds or the time of day."
         )
     if times is None:
         times = np.arange(count) * rule.late_s / (count - 1)

@@ -139,6 +139,8 @@ class CaseExtractor(Plugin):
     """One lesion in, named values out. No state."""
 
     modality: ClassVar[Modality] = "radiology"
+    default_label: int | None = None
+    """The mask's value to measure where the case sheet gives no `label`."""
 
     @abstractmethod
     def extract(self, lesion: Lesion) -> Mapping[str, float] | Array:

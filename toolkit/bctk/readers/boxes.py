@@ -56,6 +56,9 @@ def read_marks(source: str | Path | pd.DataFrame, date_format: str | None = None
 
     def corners(row: pd.Series, column: str, names: Sequence[str]) -> Corners | None:
         cells = [row[headers[name]] for name in names if name in headers]
+        for name in names if len(names) > 1 and any(cells) else ():
+            if not re.fullmatch(r"\d+([.,]\d*)?", (cell := row[headers[name]]) or ""):
+                raise BctError(f"Row {row.name} of the table of boxes has {cell or 'no number'} for {headers[name]}.")
         try:
             if not any(cells):
                 return None

@@ -167,8 +167,10 @@ def _each(case: Case) -> Iterator[Case]:
     structures = list_structures(case.sources["mask"])
     # Layers of one file can repeat a value; their names then tell them apart.
     distinct = len({one.value for one in structures}) == len(set(map(str, structures)))
-    for label in dict.fromkeys(one.value if distinct else one.name for one in structures):
-        lesion = f"{case.lesion_id}-{label}" if case.lesion_id else label
+    # Where names are numbers too, only value and name together say which structure is meant.
+    numeric = any(one.name.strip().isdigit() for one in structures)
+    for key, one in {one.value if distinct else one.name: one for one in structures}.items():
+        lesion, label = f"{case.lesion_id}-{key}" if case.lesion_id else key, str(one) if numeric else key
         yield replace(case, lesion_id=lesion, labels={**case.labels, "mask": label})
 
 

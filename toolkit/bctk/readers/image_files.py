@@ -1,6 +1,7 @@
 """NIfTI, NRRD, MetaImage and pictures."""
 
 import math
+import os
 import struct
 import warnings
 import weakref
@@ -21,6 +22,7 @@ from bctk.readers.phase import Phase, empty_grid, luminance
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd", ".hdr", ".img")
 _PIECE_BYTES = 1 << 18
+_SQUARE_UP, _MOST_SKEW_DEG = "ITK_NIFTI_SFORM_PERMISSIVE", 0.5
 _NIFTI_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 
 
@@ -48,7 +50,7 @@ def _open_volumes(path: Path, as_labels: bool) -> list[Phase]:
 
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
-    reader.ReadImageInformation()
+    _read_header(reader, path)
     axes, size = reader.GetDimension(), (*reader.GetSize(), 1)
     components = reader.GetNumberOfComponents()
     is_bytes = reader.GetPixelID() == sitk.sitkVectorUInt8
@@ -73,6 +75,24 @@ def _open_volumes(path: Path, as_labels: bool) -> list[Phase]:
     return [Phase(grid, partial(read, index), label_names=_segment_names(reader, index)) for index in range(count)]
 
 
+def _read_header(reader: Any, path: Path) -> None:
+    """ITK refuses a NIfTI whose axes are not exactly square, which rounding alone can cause."""
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError as error:
+        if "orthonormal" not in str(error):
+            raise
+        os.environ[_SQUARE_UP] = "ON"
+        try:
+            reader.ReadImageInformation()
+        finally:
+            del os.environ[_SQUARE_UP]
+        axes = np.array([reader.GetMetaData(f"srow_{name}").split()[:3] for name in "xyz"], float)
+        axes /= np.linalg.norm(axes, axis=0)
+        if (skew := np.degrees(np.arcsin(np.abs(axes.T @ axes - np.eye(3)).max()))) > _MOST_SKEW_DEG:
+            raise BctError(f"The axes of {path.name} are {skew:.1f}° from square. Resample it and its mask.") from None
+
+
 class _ItkVoxels:
     """Lends an image's memory to NumPy, and keeps the image alive meanwhile."""
 
@@ -89,7 +109,8 @@ def _nifti_reader(path: Path, grid: Volume, count: int) -> Callable[[int], Array
     name = path.name.lower()
     if not name.endswith((".nii", ".nii.gz")):
         return None
-    stream: Any = igzip.open(path) if name.endswith(".gz") else path.open("rb")
+    with path.open("rb") as file:  # Browsers unpack a download and keep its name.
+        stream: Any = igzip.open(path) if file.read(2) == b"\x1f\x8b" else path.open("rb")
 
     def read(index: int) -> Array:
         array = np.empty(grid.array.shape, order + _NIFTI_TYPES[code])

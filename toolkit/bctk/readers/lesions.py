@@ -1,5 +1,6 @@
 """A case as a `Lesion` that reads its files only when a plugin asks for them."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar, cast
 
@@ -42,28 +43,32 @@ class _OnDemand(Mapping[str, T], Generic[T]):
         return len(self._columns)
 
 
-def open_lesion(case: Case) -> Lesion:
+def open_lesion(case: Case, default_label: int | None = None) -> Lesion:
     """The case's images and masks. What is wrong with a file is raised as a BctError when that file is used."""
     if case.problem:
         raise BctError(case.problem)
     # A stand-in takes the notes: a lesion that referred to itself would hold its voxels until garbage collection.
     notes: list[str] = []
     note = Lesion({}, notes=notes).note
-    diffusion = "image_dwi" if "image_dwi" in case.sources else "image"
+    # A sheet's b-values are often filled down, also in the rows that have no such image.
+    columns = [*case.sources, *case.lacks]
+    diffusion = [one for one in columns if re.match(r"image_(dwi|dti|diff)(?!.*adc)", one)]
+    diffusion = ["image_dwi"] if "image_dwi" in diffusion else diffusion or ["image"]
 
     def sequence(column: str) -> Series:
         return read_series(
             case.sources[column],
             spacing=case.spacing,
             times_s=case.phase_times if column == "image" else None,
-            b_values=case.b_values if column == diffusion else None,
+            b_values=case.b_values if column in diffusion else None,
             kind="dce" if column == "image" else column.removeprefix("image_"),
             note=note if column == "image" else lambda text: note(f"{column}: {text}"),
         )
 
     def mask(column: str) -> Volume:
         image = cast(Phases, sequences["image"].phases)
-        return read_mask(case.sources[column], case.labels.get(column), image, note, column)
+        default = default_label if column == "mask" else None
+        return read_mask(case.sources[column], case.labels.get(column), image, note, column, default)
 
     sequences = _OnDemand([column for column in case.sources if column.startswith("image")], sequence)
     masks = _OnDemand([column for column in case.sources if column.startswith("mask")], mask)

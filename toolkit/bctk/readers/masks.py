@@ -86,12 +86,22 @@ def _draw_value(layer: Phase, region: Region, crop: Array, value: float | None, 
     return Drawn(layer.grid, region, crop != 0 if value is None else crop == value, layer.placed)
 
 
-def read_mask(sources: Sequence[Source], label: str | None, image: Phases, note: Note, column: str = "mask") -> Volume:
+def read_mask(
+    sources: Sequence[Source],
+    label: str | None,
+    image: Phases,
+    note: Note,
+    column: str = "mask",
+    default_label: int | None = None,
+) -> Volume:
     """The chosen structure on the image's grid. Only the lesion's own mask must lie wholly inside the image."""
     union = label is not None and label.casefold() == "all"
     structures = list_structures(sources, merged=union)
+    # Most parameter files say 1 out of habit, also for masks of 0 and 255.
+    if label is None and default_label and (default_label != 1 or len(structures) > 1):
+        label = str(default_label)
     result = np.zeros(image.grid.array.shape, bool)
-    parts = [label] if label is None or any(one.name == label for one in structures) else label.split("+")
+    parts = [label] if label is None or any(label in (one.name, str(one)) for one in structures) else label.split("+")
     chosen = structures if union else [one for part in parts for one in _choose(structures, part, column)]
     drawings = [drawn for structure in chosen if (drawn := structure.draw(image.grid))]
     if not drawings:
@@ -120,12 +130,20 @@ def _choose(structures: list[Structure], label: str | None, column: str) -> list
                 f"them, {each}or to `all` for their union."
             )
         return structures
-    chosen = [one for one in structures if one.name.strip().casefold() == label.strip().casefold()]
-    chosen = chosen or [one for one in structures if one.value == label or _same_number(one.value, label)]
+    chosen = [one for one in structures if one.name and str(one) == label] or [
+        one
+        for one in structures
+        if one.name.strip().casefold() == label.strip().casefold()
+        or one.value == label
+        or _same_number(one.value, label)
+    ]
     if not chosen:
         raise BctError(f"The {column} has no label {label!r}; it holds {choices}. Correct the `{label_column}` column.")
     if len(set(map(str, chosen))) > 1:
-        raise BctError(f"The label {label!r} fits several structures: {some_of(chosen)}. Give numbers: 1, or 1+2.")
+        raise BctError(
+            f"The label {label!r} fits several structures: {some_of(chosen)}. Write one in full, as {chosen[0]}, "
+            "or join several with +."
+        )
     return chosen
 
 
@@ -172,12 +190,21 @@ def _matches_by_index(drawn: Drawn, image: Phase, column: str) -> bool:
         if not same_size:
             raise BctError(f"{both} Without a position in both files, they must be of one size.")
         return True
+    if same_size and _is_same_picture(mask, image.grid):
+        return True
     if same_size and _has_no_geometry(mask) != _has_no_geometry(image.grid) and not _fills(mask, image.grid):
         raise BctError(
             f"{both} One of them was saved without its geometry (1 mm voxels at the origin), so they overlap only "
             "by chance. Save it again with the other's geometry."
         )
     return False
+
+
+def _is_same_picture(a: Volume, b: Volume) -> bool:
+    """A 2D file has no depth, so it matches a lone slice that has the same pixels at any depth."""
+    has_no_depth = any(one.origin[2] == 0 and one.spacing[2] == 1 for one in (a, b))
+    in_plane = np.allclose(a.affine[:2, [0, 1, 3]], b.affine[:2, [0, 1, 3]], rtol=1e-4, atol=1e-4)
+    return len(a.array) == 1 and has_no_depth and in_plane
 
 
 def _has_no_geometry(grid: Volume) -> bool:

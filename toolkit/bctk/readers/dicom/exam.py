@@ -5,13 +5,21 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from bctk.errors import BctError, some_of
+from bctk.imaging.resample import same_lattice
 from bctk.readers.case import Source
 from bctk.readers.dicom.acquisitions import Acquisition, Stack, group_frames, split_volumes
 from bctk.readers.dicom.headers import files_under, read_frames, seconds_between, time_of_day
 from bctk.readers.dicom.kinds import choose, profile
 from bctk.readers.dicom.pixels import read_voxels
 from bctk.readers.phase import Note, Phase
+
+# A phase is still baseline while the image's mean has made under this share of its rise to the last phase.
+# A rise of less than the second share could be drift, and decides nothing.
+_BASELINE_SHARE, _LEAST_RISE = 0.05, 0.03
+_SAMPLED_SLICES = 8
 
 
 def acquisitions_in(path: Path) -> list[Acquisition]:
@@ -80,11 +88,13 @@ def as_phases(acquisitions: Sequence[Acquisition], note: Note, timed: bool) -> l
     keys = [stack.frames[0].b_value or 0 for stack in stacks] if diffusion else clocks or range(len(stacks))
     order = sorted(range(len(stacks)), key=lambda at: keys[at])
     stacks = [stacks[at] for at in order]
-    times = _since_injection(stacks, sorted(clocks), note) if clocks and timed and len(stacks) > 1 else None
+    factors = _to_one_gain(stacks, note)
+    timed = timed and len(stacks) > 1
+    times = _since_injection(stacks, sorted(clocks), factors, note) if clocks and timed else None
     return [
         Phase(
             stack.grid,
-            partial(read_voxels, stack.frames),
+            partial(read_voxels, stack.frames, factors[at]),
             stack.placed,
             times[at] if times else None,
             # Some scanners leave the tag off their b = 0 images.
@@ -94,6 +104,15 @@ def as_phases(acquisitions: Sequence[Acquisition], note: Note, timed: bool) -> l
         )
         for at, stack in enumerate(stacks)
     ]
+
+
+def _to_one_gain(stacks: Sequence[Stack], note: Note) -> list[float]:
+    """What brings each volume to the last one's scale, without which a change of gain would pass for enhancement."""
+    gains = [gain for stack in stacks if (gain := stack.frames[0].gain)]
+    if len(gains) < len(stacks) or np.allclose(gains, gains[-1], rtol=1e-3, atol=0):
+        return [1.0] * len(stacks)
+    note("The volumes have different Philips scale slopes, and were brought to the last one's.")
+    return [gains[-1] / gain for gain in gains]
 
 
 def _clocks(stacks: Sequence[Stack]) -> list[float] | None:
@@ -114,7 +133,9 @@ def _clocks(stacks: Sequence[Stack]) -> list[float] | None:
     return clocks if all(b - a >= 0.5 for a, b in pairwise(sorted(clocks))) else None
 
 
-def _since_injection(stacks: Sequence[Stack], clocks: Sequence[float], note: Note) -> list[float]:
+def _since_injection(
+    stacks: Sequence[Stack], clocks: Sequence[float], factors: Sequence[float], note: Note
+) -> list[float]:
     for stack in stacks:
         injection = time_of_day(stack.frames[0].text("ContrastBolusStartTime"))
         if injection is not None:
@@ -123,6 +144,23 @@ def _since_injection(stacks: Sequence[Stack], clocks: Sequence[float], note: Not
             if times[0] < 0 < times[-1]:
                 return times
     agents = [stack.frames[0].text("ContrastBolusAgent").upper() not in {"", "NONE", "NO"} for stack in stacks]
-    first = max(agents.index(True), 1) if any(agents) else 1
+    first = _first_enhanced(stacks, factors, max(agents.index(True), 1) if any(agents) else 1)
     note(f"The exam gives no injection time, so time is counted from the first post-contrast phase, phase {first}.")
     return [round(clock - clocks[first], 3) for clock in clocks]
+
+
+def _first_enhanced(stacks: Sequence[Stack], factors: Sequence[float], first: int) -> int:
+    """The first phase, from `first` on, in which the whole image has brightened. Tags rarely mark a second baseline."""
+    if len(stacks) - first < 3 or not all(same_lattice(stack.grid, stacks[0].grid) for stack in stacks):
+        return first
+
+    def brightness(at: int) -> float:
+        frames = sorted(stacks[at].frames, key=lambda frame: frame.vector("ImagePositionPatient", 3) or ())
+        return float(read_voxels(frames[:: max(len(frames) // _SAMPLED_SLICES, 1)], factors[at]).mean(dtype=float))
+
+    before = brightness(first - 1)
+    rise = brightness(-1) - before
+    if rise <= _LEAST_RISE * abs(before):
+        return first
+    later = range(first, len(stacks))
+    return next(at for at in later if abs(brightness(at) - before) > _BASELINE_SHARE * rise)

@@ -30,8 +30,9 @@ _PUBLIC = """
 """
 _NAMES: dict[int, str] = {int(Tag(keyword)): keyword for keyword in _PUBLIC.split()}
 _NAMES |= {0x0019100C: "SiemensBValue", 0x00431039: "GeBValue", 0x20011003: "PhilipsBValue"}
+_NAMES |= {0x2005100E: "PhilipsScaleSlope"}
 _WANTED: list[BaseTag | int] = [BaseTag(tag) for tag in _NAMES]
-_PRIVATE_TYPES = {0x0019100C: "IS", 0x00431039: "IS", 0x20011003: "FL"}
+_PRIVATE_TYPES = {0x0019100C: "IS", 0x00431039: "IS", 0x20011003: "FL", 0x2005100E: "FL"}
 # What enhanced multi-frame files call the same things.
 _CLASSIC = {
     "FrameType": "ImageType",
@@ -81,6 +82,12 @@ class Frame:
         private = self.number(f"{maker}BValue")
         # GE adds a billion to some.
         return None if private is None else float(private % 1_000_000)
+
+    @property
+    def gain(self) -> float | None:
+        """Rescaled values per unit of signal. Only Philips records it, and sets it anew for each series."""
+        slope = self.number("PhilipsScaleSlope") if self.text("Manufacturer").upper().startswith("PHILIPS") else None
+        return slope * (self.number("RescaleSlope") or 1) if slope and slope > 0 else None
 
 
 @lru_cache(maxsize=4096)

@@ -22,9 +22,12 @@ _PIXEL_MODULE = (
 )
 
 
-def read_voxels(frames: Sequence[Frame]) -> Array:
-    """The frames as slices. Unscaled values keep their stored type."""
-    scales = [(frame.number("RescaleSlope") or 1, frame.number("RescaleIntercept") or 0) for frame in frames]
+def read_voxels(frames: Sequence[Frame], factor: float = 1) -> Array:
+    """The frames as slices, times `factor`. Unscaled values keep their stored type."""
+    scales = [
+        (factor * (frame.number("RescaleSlope") or 1), factor * (frame.number("RescaleIntercept") or 0))
+        for frame in frames
+    ]
     types = {_stored_type(frame) for frame in frames}
     if set(scales) != {(1, 0)}:
         types.add(np.dtype(np.float32))
