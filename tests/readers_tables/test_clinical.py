@@ -115,7 +115,7 @@ def test_rows_for_one_key_must_agree():
 
 
 def test_samples_are_lesions_and_normal_tissue_is_left_out():
-    table = read("sample,x\nTCGA-AA-0001-01,1\nTCGA-AA-0001-06,2\nTCGA-AA-0001-11,3\n")
+    table = read("sample,x\nTCGA-AA-0001-01,1\nTCGA-AA-0001-06,2\nTCGA-AA-0001-11,3\n", all_samples=True)
     assert rows(table) == [["TCGA-AA-0001", "TCGA-AA-0001-01", 1], ["TCGA-AA-0001", "TCGA-AA-0001-06", 2]]
     table = read("patient_id,sample_id,sample_type,x\na,s1,Primary,1\na,s2,Blood Derived Normal,2\n", columns="x")
     assert rows(table) == [["a", 1]]

@@ -74,9 +74,9 @@ def test_text_among_the_values_is_located(saved):
 
 
 def test_normal_tissue_is_dropped_and_two_tumours_are_lesions(saved):
-    snapshot = read_expression(saved("gene,TCGA.AA.0001.01,TCGA.AA.0001.11,TCGA.AA.0001.06\nESR1,1,2,3\n"))
+    snapshot = read_expression(saved("gene,TCGA.AA.0001.01,TCGA.AA.0001.11,TCGA.AA.0001.01B\nESR1,1,2,3\n"))
     assert snapshot.keys["patient_id"].tolist() == ["TCGA-AA-0001"] * 2
-    assert table(snapshot)["ESR1"].to_dict() == {"TCGA-AA-0001-01": 1, "TCGA-AA-0001-06": 3}
+    assert table(snapshot)["ESR1"].to_dict() == {"TCGA-AA-0001-01": 1, "TCGA-AA-0001-01B": 3}
     with pytest.raises(BctError, match="two different profiles for S1"):
         read_expression(saved("gene,S1,S1\nESR1,1,2\n"))
 

@@ -9,7 +9,7 @@ import pytest
 from bctk.readers.clinical import read_clinical
 from bctk.readers.expression import read_expression
 from bctk.readers.gene_sets import read_gene_list, read_gmt
-from bctk.readers.import_options import ExpressionOptions, TableOptions
+from bctk.readers.import_options import ExpressionOptions, MutationOptions, TableOptions
 from bctk.readers.mutations import read_mutations
 
 AFTER_THE_FACT = re.compile(
@@ -112,7 +112,7 @@ def test_mc3_against_plain_pandas(data):
     maf = pd.read_csv(path, sep="\t", low_memory=False)
     maf = maf[~maf["Variant_Classification"].str.contains("Silent|Intron|UTR|Flank|RNA")]
     maf = maf.drop_duplicates(["Tumor_Sample_Barcode", *maf.columns[:6]])
-    snapshot = read_mutations(path)
+    snapshot = read_mutations(path, MutationOptions(all_samples=True))
     found = snapshot.values.set_axis(snapshot.keys["lesion_id"])
     for column, variants in (("mutation_count", maf), ("TP53", maf[maf["Hugo_Symbol"] == "TP53"])):
         assert found[column][found[column] > 0].to_dict() == variants["Tumor_Sample_Barcode"].value_counts().to_dict()

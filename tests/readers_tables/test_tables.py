@@ -1,16 +1,20 @@
 import gzip
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 from bctk.errors import BctError
 from bctk.readers import delimited, table_limits
+from bctk.readers.cbioportal import MAX_ARCHIVE_MEMBERS
 from bctk.readers.tables import read_table, to_numbers, write_table
 
 CLEAN = "id,age,size,er\n001,50,1.5,Positive\n002,,1234.25,Negative\n1e5,45,0.5,\n"
@@ -177,9 +181,10 @@ def test_unknown_output_format(tmp_path):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / "t.json")
 
 
-def test_too_many_rows(saved, monkeypatch):
-    monkeypatch.setattr(table_limits, "MAX_ROWS", 3)
-    with pytest.raises(BctError, match="more than 3 rows"):
+@pytest.mark.parametrize("unit", ["rows", "cells"])
+def test_too_many_rows_or_cells(saved, monkeypatch, unit):
+    monkeypatch.setattr(table_limits, f"MAX_{unit.upper()}", 3)
+    with pytest.raises(BctError, match=f"more than 3 {unit}"):
         read_table(saved(CLEAN))
 
 
@@ -191,17 +196,25 @@ def test_oversized_files_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "id", "stray"
     book.save(tmp_path / "far.xlsx")
+    with zipfile.ZipFile(tmp_path / "packed.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(table_limits.MAX_WORKBOOK_BYTES // 30))
+    parquet.write_table(pa.table({"id": pa.nulls(table_limits.MAX_ROWS + 1)}), tmp_path / "long.parquet")
+    with zipfile.ZipFile(tmp_path / "files.zip", "w") as archive:
+        for number in range(MAX_ARCHIVE_MEMBERS + 1):
+            archive.writestr(str(number), b"")
     script = """
 import resource, sys
+from pathlib import Path
 from bctk.errors import BctError
+from bctk.readers.cbioportal import open_study
 from bctk.readers.tables import read_table
 resource.setrlimit(resource.RLIMIT_DATA, (3 * 2**30,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 for path in sys.argv[1:]:
     try:
-        read_table(path)
+        open_study(Path(path)).__enter__() if path.endswith(".zip") else read_table(path)
     except BctError as error:
         print(error)
 """
     done = subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir()], capture_output=True, text=True)
-    assert done.stdout.count("which is the limit") == 4, done.stdout + done.stderr
+    assert done.stdout.count("which is the limit") == 7, done.stdout + done.stderr

@@ -20,6 +20,7 @@ _ABSENT = ("not available", "not applicable", "not evaluated", "not reported", "
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "--", "[discrepancy]", "[pending]", "[completed]"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"k.a.", "unbekannt", "inconnu", "desconocido"}
     | {*_ABSENT, *(f"[{words}]" for words in _ABSENT)}
 )
 # Among numbers these mean "no value". Among words they may be a level, as "-" is for a receptor.

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -12,10 +13,12 @@ from bctk.arrays import Array
 from bctk.errors import BctError, some_of
 from bctk.readers.cells import NO_NUMBER, as_text, blank_out
 from bctk.readers.columns import Column, Modality, Role
+from bctk.readers.geo import read_characteristics
 from bctk.readers.import_options import TableOptions
 from bctk.readers.labels import derive, is_surrogate, sources_of
+from bctk.readers.levels import level_key
 from bctk.readers.patterns import match_column, match_columns
-from bctk.readers.roles import RECEPTORS, recognise
+from bctk.readers.roles import RECEPTORS, recognise, says_later, words_of
 from bctk.readers.sheets import Source, read_sheet
 from bctk.readers.snapshot import Snapshot
 from bctk.readers.table_join import side_by_side
@@ -26,19 +29,26 @@ from bctk.readers.table_values import (
     interpret,
     is_free_text,
     merge_levels,
+    missing_codes,
     ones_are_alive,
     recode,
 )
-from bctk.readers.visits import find_visits, spread_visits
+from bctk.readers.visits import find_visits, refuse_lone_t2, spread_visits
 
 T = TypeVar("T")
 _MOST_SEPARATE_COLUMNS = 200
 _CLINICAL_CONCEPTS = ("age", "stage", "sex", "race", "menopause")
+_GOOD_NEWS = re.compile(r"(is )?(alive|living|survived|censored|\w+ free)( (at )?\d+ ?(y|yrs?|years?))?")
+_NEOADJUVANT = re.compile(r"\b(pcr|p cr|rcb|yp ?[tn]|pathologic\w* (complete )?response)\b")
+_FROM_SURGERY = re.compile(r"\b(path\w*|p ?[tn]|p ?tnm|p stage|examined)\b")
 
 
 def read_clinical(sources: Sequence[Source], options: TableOptions) -> Snapshot:
     """The tables, side by side by patient. The snapshot's notes say what was decided and what was left out."""
-    sheets = [read_sheet(source, options.sheet, options.encoding) for source in sources]
+    sheets = [
+        read_characteristics(source, options.encoding) or read_sheet(source, options.sheet, options.encoding)
+        for source in sources
+    ]
     names = list(dict.fromkeys(name for sheet in sheets for name in sheet.names))
     for key in filter(None, (options.id, options.time, options.lesion)):
         match_columns([key], names)
@@ -57,6 +67,8 @@ def read_clinical(sources: Sequence[Source], options: TableOptions) -> Snapshot:
     if not kept:
         raise BctError(f"{table.label} has no values to import besides the ids.")
     visit_of = reading.date_columns(kept, made_from)
+    if not visit_of and not table.time_axis and options.visits != "none":
+        reading.set_aside_later(kept)
     modality = reading.settle_modalities(kept)
 
     keys, axis = table.keys, table.time_axis
@@ -147,6 +159,9 @@ class _Reading:
                     column.model_copy(update={"role": "context", "at_diagnosis": False}),
                 )
                 self.notes += [f"{name} mixes numbers and text, so it is kept as context."] * (name in wanted)
+            if name not in codes and (coded := missing_codes(values, column)).any():
+                self.notes.append(f"In {name}, took {some_of(f'{n:g}' for n in np.unique(values[coded]))} for missing.")
+                values = np.where(coded, np.nan, values)
             if pd.isna(values).all():
                 continue
             if column.role == "feature" and name not in self.known | codes and is_free_text(values):
@@ -158,7 +173,9 @@ class _Reading:
         if known and not any(self.columns[name].role == "feature" for name in known):
             raise BctError(f"{some_of(known)}: taken for an outcome or context. To overrule that, use --features.")
         self._correct_survival()
+        self._spell_out_good_news()
         self._trace_subtypes()
+        self._doubt_surgical_staging()
 
     def _correct_survival(self) -> None:
         statuses = [name for name, column in self.columns.items() if column.concept == "death" and column.event == "1"]
@@ -168,6 +185,23 @@ class _Reading:
             if name not in self.events and (witness := next(proof, None)):
                 self.values[name], self.columns[name] = as_status(self.values[name], self.columns[name], name, "0")
                 self.notes.append(f"In {name}, 1 means alive (as {witness} shows), so its 0 is the event and became 1.")
+
+    def _spell_out_good_news(self) -> None:
+        """A status is taken to be 1 for the event. One named `alive` becomes words, so that a fit must ask."""
+        for name, column in self.columns.items():
+            yes = column.role == "outcome" and level_key(column.event or "") in ("1", "yes")
+            if yes and name not in self.events and _GOOD_NEWS.fullmatch(words := words_of(name)):
+                levels = {1: words, 0: f"not {words}"}
+                self.values[name] = np.array([levels.get(value) for value in self.values[name]], dtype=object)
+                self._update(name, event=None)
+
+    def _doubt_surgical_staging(self) -> None:
+        """Where treatment came before surgery, what the pathologist measured is the response."""
+        staging = [name for name, column in self.columns.items() if column.concept in ("stage", "size", "nodes")]
+        if staging and any(_NEOADJUVANT.search(words_of(name)) for name in self.names):
+            for name in staging:
+                if name not in self.known and _FROM_SURGERY.search(words_of(name)):
+                    self._update(name, at_diagnosis=False)
 
     def _trace_subtypes(self) -> None:
         for name, column in self.columns.items():
@@ -238,6 +272,21 @@ class _Reading:
         for name, visit in visit_of.items():
             self._update(name, time=visit)
         return visit_of
+
+    def set_aside_later(self, kept: list[str]) -> None:
+        """A table without visits is taken for baseline, so columns that say otherwise become context."""
+        features = [name for name in kept if self.columns[name].role == "feature"]
+        only_features = len(features) == len(kept)
+        used = [name for name in features if only_features or self.columns[name].at_diagnosis]
+        undeclared = [name for name in used if name not in self.known]
+        refuse_lone_t2(undeclared)
+        if later := dict.fromkeys(filter(says_later, undeclared)):
+            for name in used:
+                self._update(name, role="context" if name in later else "feature", at_diagnosis=name not in later)
+            self.notes.append(
+                f"{some_of(later)}: named as later than baseline, so kept as context. Date them with --visits, "
+                "or declare them --known."
+            )
 
     def settle_modalities(self, kept: list[str]) -> Modality:
         """The view's modality. A column keeps its own only where that differs."""

@@ -15,10 +15,18 @@ from bctk.readers.cells import is_numeric, numbers_and_strays
 from bctk.readers.expression_layout import gene_columns, genes_are_rows, is_other, misfits, value_columns
 from bctk.readers.expression_scale import to_log_scale
 from bctk.readers.genes import GeneNamer
-from bctk.readers.ids import normalise_samples
+from bctk.readers.geo import read_characteristics
+from bctk.readers.ids import ids_in_paths, normalise_samples
 from bctk.readers.import_options import ExpressionOptions
 from bctk.readers.roles import recognise
-from bctk.readers.samples import describe_samples, sample_columns, sample_keys, with_details
+from bctk.readers.samples import (
+    as_sample_sheet,
+    describe_samples,
+    sample_columns,
+    sample_keys,
+    samples_to_keep,
+    with_details,
+)
 from bctk.readers.sheets import Sheet, Source, read_blocks
 from bctk.readers.snapshot import Snapshot
 
@@ -34,11 +42,15 @@ def read_expression(
     """Tumour samples by genes, on a log scale. Names that stand for one gene are averaged within each sample."""
     options = options or ExpressionOptions()
     namer = GeneNamer.from_tables(probes, aliases)
+    if sample_sheet is None and (characteristics := read_characteristics(source, options.encoding)):
+        sample_sheet = as_sample_sheet(characteristics)
     notes: list[str] = []
     label, matrix, samples, names = _read_matrix(source, options, probes is not None, notes)
     if any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", name) for name in names[:10]):
         raise BctError(f"{label} has measurements where gene names should be: {some_of(names)}. See --id.")
     matrix, samples = _tumour_samples(matrix, samples, sample_sheet, label, notes)
+    if not (kept := samples_to_keep(samples, options, notes)).all():
+        matrix, samples = matrix[kept], samples[kept]
     notes.append(to_log_scale(matrix, options.scale, label))
     matrix, genes = _merge_genes(matrix, namer.symbols(names), notes)
     keys, axis = sample_keys(samples, options.id_format)
@@ -62,6 +74,8 @@ def _read_matrix(
     chosen, others = ([name for name in is_value if is_value[name] == wanted] for wanted in (True, False))
     if not chosen:
         raise BctError(f"{label} has no columns of expression values. Its columns are {some_of(first.names)}.")
+    if {"unstranded", "stranded_first"} <= set(chosen):
+        raise BctError(f"{label} has several measures of one sample. Join the samples' files, with a column for each.")
     if chosen == first.names[-len(chosen) :]:
         numbers_from = len(first.names) - len(chosen)
     mixed = bool(others) and not in_rows
@@ -136,7 +150,7 @@ def _stack(parts: list[Floats], transposed: bool) -> Floats:
 def _tumour_samples(
     matrix: Floats, samples: pd.DataFrame, sample_sheet: pd.DataFrame | None, label: str, notes: list[str]
 ) -> tuple[Floats, pd.DataFrame]:
-    ids = samples["sample"]
+    ids = ids_in_paths(samples["sample"])
     listed = set() if sample_sheet is None else set(sample_sheet["sample"])
     if ids.str.fullmatch(r"X\d[\w.]*").all() and listed.isdisjoint(ids):
         ids = ids.str[1:]

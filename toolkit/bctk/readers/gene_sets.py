@@ -25,11 +25,10 @@ def read_gene_list(path: str | Path) -> list[str]:
         names = sheet.text(column or sheet.names[0]).dropna().tolist()
         names += sheet.names if column is None and len(sheet.names) == 1 else []
     else:
-        rows = rows[1:] if rows and symbol_column(rows[0]) else rows
         names = [name for row in rows for cell in row for name in cell.split()]
         # Numbers beside symbols are their Entrez ids or scores.
         names = [name for name in names if not is_number(name)] or names
-    if not names:
+    if not (names := [name for name in names if not symbol_column([name])]):
         raise BctError(f"{path.name} lists no genes. Give one symbol a line.")
     return list(dict.fromkeys(normalise_genes(names)))
 

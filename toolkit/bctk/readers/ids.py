@@ -14,6 +14,7 @@ _TCGA = re.compile(r"(TCGA[-._]\w\w[-._]\w{4})(?:[-._](\d\d)[A-Z]?(?:[-._][-.\w]
 _IMPACT = re.compile(r"((?:GENIE[-.]MSK[-.])?P[-.]\d{7})[-.]([TN])\d\d[-.](\w+)")
 _FORMAT = re.compile(r"([^{}%]*)(?:\{(?::0?(\d{0,2})(d?))?\}|%0?(\d{0,2})(d)|%s)([^{}%]*)")
 _FIRST_NORMAL_TCGA_TYPE = 10
+_LATER_TCGA_TYPES = ("02", "05", "06", "07")
 
 
 def normalise_ids(series: pd.Series, id_format: str | None = None) -> pd.Series:
@@ -40,6 +41,23 @@ def is_normal_tissue(samples: pd.Series) -> pd.Series:
         return bool((impact := _IMPACT.fullmatch(text)) and impact[2] == "N")
 
     return _map_distinct(samples, is_normal).eq(True)
+
+
+def is_metastasis(samples: pd.Series) -> pd.Series:
+    """Whether each barcode says that its sample is of a recurrence, a new primary or a metastasis."""
+    return _map_distinct(samples, lambda text: (tcga := _TCGA.fullmatch(text)) and tcga[2] in _LATER_TCGA_TYPES).eq(
+        True
+    )
+
+
+def ids_in_paths(ids: pd.Series) -> pd.Series:
+    """Where a tool wrote files in place of ids, the first numbered folder or name that differs between them."""
+    if not ids.str.fullmatch(r"(?i).*[/\\].*\.(nii|nrrd|mh[ad]|dcm)(\.gz)?|.*\.(bam|sam|cram)").eq(True).all():
+        return ids
+    bare = ids.str.replace(r"(?i)(_?aligned)?(\.(sorted[a-z]*|out|dedup|markdup))*\.\w+(\.gz)?$", "", regex=True)
+    parts = bare.str.split(r"[/\\]", expand=True, regex=True)
+    numbered = (part for _, part in parts.items() if part.nunique() > 1 and part.str.contains(r"\d").eq(True).all())
+    return next(numbered, ids).rename(ids.name)
 
 
 def impact_assay(sample: str) -> str | None:

@@ -33,6 +33,8 @@ class ImportOptions(BaseModel):
     """Rewrite patient ids: 'MB-{:04d}' turns 5 into MB-0005."""
     encoding: str | None = None
     """Of a text file that is not UTF-8, such as cp1252 or utf-16."""
+    all_samples: bool = False
+    """Keep undated metastases and recurrences, as lesions beside a patient's primary."""
     simulated: bool = False
     """Label the data as simulated, in the store and in reports."""
 

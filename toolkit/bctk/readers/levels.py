@@ -4,10 +4,10 @@ import re
 import unicodedata
 
 _SYNONYMS = {
-    **dict.fromkeys(("pos", "positve", "postive", "+", "+ve"), "positive"),
-    **dict.fromkeys(("neg", "negtive", "-", "-ve"), "negative"),
-    **dict.fromkeys(("y", "true"), "yes"),
-    **dict.fromkeys(("n", "false"), "no"),
+    **dict.fromkeys(("pos", "positve", "postive", "+", "+ve", "positiv", "positif", "positivo"), "positive"),
+    **dict.fromkeys(("neg", "negtive", "-", "-ve", "negativ", "négatif", "negatif", "negativo"), "negative"),
+    **dict.fromkeys(("y", "true", "ja", "oui", "sí", "checked"), "yes"),
+    **dict.fromkeys(("n", "false", "nein", "non", "unchecked"), "no"),
 }
 _EVENT = re.compile(
     r"yes|positive|dead|died|death|deceased|expired|event|recur(red|rence)?|relapsed?|progress(ed|ion)|metastasis"

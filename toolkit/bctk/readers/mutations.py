@@ -12,7 +12,7 @@ from bctk.errors import BctError, some_of
 from bctk.readers.genes import GeneNamer, symbol_column
 from bctk.readers.ids import impact_assay
 from bctk.readers.import_options import MutationOptions
-from bctk.readers.samples import describe_samples, sample_columns, sample_keys, with_details
+from bctk.readers.samples import describe_samples, sample_columns, sample_keys, samples_to_keep, with_details
 from bctk.readers.sequencing import WHOLE_EXOME, Sequenced, read_panels, read_sequenced, sample_list
 from bctk.readers.sheets import Source, read_sheet
 from bctk.readers.snapshot import Snapshot
@@ -54,6 +54,7 @@ def read_mutations(
     genes_of = {name: set(filter(None, namer.symbols(genes))) for name, genes in read_panels(panels).items()}
 
     tumours = _sequenced_tumours(in_file, sequenced, sheet.header.comments, notes)
+    tumours = tumours[samples_to_keep(tumours, options, notes)].reset_index(drop=True)
     if len(genes_of) == 1 and tumours["panel"].isna().all():
         tumours["panel"] = next(iter(genes_of))
     variants = variants[variants["sample"].isin(tumours["sample"])]
@@ -83,7 +84,7 @@ def _sequenced_tumours(
     in_file: pd.DataFrame, sequenced: Sequenced, comments: list[str], notes: list[str]
 ) -> pd.DataFrame:
     """The tumour samples that the file or a list names, each with its `panel`."""
-    details = [part for part in in_file if part != "normal"]
+    details = [part for part in in_file if part not in ("normal", "later")]
     if (changing := in_file.drop_duplicates(details)["sample"].duplicated()).any():
         raise BctError(
             f"Sample {in_file['sample'][changing.idxmax()]} has rows for different patients or times. "

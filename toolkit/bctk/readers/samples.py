@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from bctk.arrays import Array
 from bctk.errors import BctError
 from bctk.readers.columns import TimeAxis
-from bctk.readers.ids import is_normal_tissue, normalise_ids, normalise_samples
+from bctk.readers.ids import ids_in_paths, is_metastasis, is_normal_tissue, normalise_ids, normalise_samples
 from bctk.readers.import_options import FileOptions
 from bctk.readers.patterns import match_column
 from bctk.readers.sheets import Sheet, Source, read_sheet
@@ -14,8 +15,10 @@ from bctk.readers.table_keys import (
     find_patient_column,
     find_sample_column,
     find_visit_column,
+    later_rows,
     normal_rows,
     required_text,
+    without_later,
 )
 from bctk.readers.times import parse_times
 
@@ -33,28 +36,37 @@ def sample_columns(sheet: Sheet, options: FileOptions | None = None) -> dict[str
 
 
 def describe_samples(sheet: Sheet, columns: dict[str, str]) -> pd.DataFrame:
-    """Those columns' cells under their parts' names, and whether each row is `normal` tissue."""
+    """Those columns' cells under their parts' names, and whether each row is `normal` tissue or a `later` sample."""
     samples = pd.DataFrame({part: sheet.text(name) for part, name in columns.items()})
-    samples["sample"] = normalise_samples(required_text(sheet, columns["sample"]))
-    return samples.assign(normal=normal_rows(sheet, columns["sample"]))
+    samples["sample"] = normalise_samples(ids_in_paths(required_text(sheet, columns["sample"])))
+    return samples.assign(normal=normal_rows(sheet, columns["sample"]), later=later_rows(sheet, columns["sample"]))
 
 
 def read_sample_sheet(source: Source, encoding: str | None = None) -> pd.DataFrame:
-    sheet = read_sheet(source, encoding=encoding)
+    return as_sample_sheet(read_sheet(source, encoding=encoding))
+
+
+def as_sample_sheet(sheet: Sheet) -> pd.DataFrame:
     return describe_samples(sheet, sample_columns(sheet)).drop_duplicates("sample")
 
 
 def with_details(samples: pd.DataFrame, sample_sheet: pd.DataFrame | None) -> pd.DataFrame:
     """The samples, with what their barcodes and a sample sheet add."""
     samples = samples.reset_index(drop=True)
-    normal = is_normal_tissue(samples["sample"])
-    if "normal" in samples:
-        normal |= samples["normal"].eq(True)
+    marks = pd.DataFrame({"normal": is_normal_tissue(samples["sample"]), "later": is_metastasis(samples["sample"])})
+    marks |= samples.reindex(columns=marks.columns).eq(True)
     if sample_sheet is not None:
         listed = samples[["sample"]].merge(sample_sheet, how="left")
-        normal |= listed["normal"].eq(True)
+        marks |= listed.reindex(columns=marks.columns).eq(True)
         samples = samples.assign(**{part: listed[part] for part in listed if part not in samples})
-    return samples.assign(normal=normal)
+    return samples.assign(normal=marks["normal"], later=marks["later"])
+
+
+def samples_to_keep(samples: pd.DataFrame, options: FileOptions, notes: list[str]) -> Array:
+    """All tumour samples that have times; else those that do not follow a patient's primary."""
+    keys, axis = sample_keys(samples, options.id_format)
+    later = samples["later"].to_numpy(bool) & (axis is None and not options.all_samples)
+    return without_later(keys["patient_id"], later, notes)
 
 
 def sample_keys(samples: pd.DataFrame, id_format: str | None) -> tuple[pd.DataFrame, TimeAxis | None]:

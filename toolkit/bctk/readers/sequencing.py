@@ -10,7 +10,7 @@ import pandas as pd
 from bctk.errors import BctError
 from bctk.readers.gene_sets import plain_text, portal_field, read_gene_list
 from bctk.readers.ids import normalise_samples
-from bctk.readers.samples import describe_samples, sample_columns
+from bctk.readers.samples import as_sample_sheet
 from bctk.readers.sheets import Source, read_sheet
 
 WHOLE_EXOME = re.compile(r"w[exg]s|wxs/wgs|whole.*", re.I)
@@ -31,7 +31,7 @@ def read_sequenced(source: Source) -> Sequenced:
     if re.match(r"\s*[^\s,;#]*\d[^\s,;]*\s*$", text, re.M):
         return Sequenced(dict.fromkeys(sample_list(text)))
     sheet = read_sheet(source)
-    samples = describe_samples(sheet, sample_columns(sheet)).drop_duplicates("sample")
+    samples = as_sample_sheet(sheet)
     panel = next((name for name in sheet.names if re.search(r"mutations$|panel|assay", name, re.I)), None)
     if panel is None:
         return Sequenced(dict.fromkeys(samples["sample"]), samples)

@@ -17,6 +17,7 @@ from bctk.readers.times import looks_like_date, numbers_are_dates, parse_times
 
 _MOST_CODES = 12
 _MOST_LEVELS = 30
+_SMALL_AND_POSITIVE = ("age", "size", "nodes", "grade", "stage", "er", "pr", "her2", "ki67")
 
 
 def recode(cells: Cells, changes: Mapping[str, str | None], name: str, strict: bool = True) -> Cells:
@@ -45,8 +46,7 @@ def interpret(
         return numbers, column
     words = pc.unique(strays).drop_null().to_pylist()
     if (unit := _shared_unit(words)) and not (unit == "%" and ((numbers > 0) & (numbers < 1)).any()):
-        bare = pc.replace_substring(as_text(cells), unit, "")
-        return numbers_and_strays(bare, decimal, f"Column {name!r}")[0], column
+        return interpret(pc.replace_substring(as_text(cells), unit, ""), column, name, decimal, date_format, rows)
     if words and not known and (all(map(looks_like_date, words)) or (date_format and column.concept == "date")):
         days = _as_days(strays, name, date_format, rows)
         role = "context" if column.role == "feature" else column.role
@@ -66,11 +66,20 @@ class StrayTextError(BctError):
 
 
 def _shared_unit(words: list[str]) -> str | None:
-    """The unit, if every word is a number followed by the same one, as in `45%` or `12 mm`."""
+    """The unit, if every word ends in the same one and most are numbers besides, as `45%` and `12 mm` are."""
     found = re.search(r"(%|mm|cm|cc|ml|kg|years|months|days)$", words[0]) if words else None
-    if found and all(word.endswith(found[0]) and is_number(word.removesuffix(found[0]).strip()) for word in words):
-        return found[0]
-    return None
+    if not found or not all(word.endswith(found[0]) for word in words):
+        return None
+    return found[0] if sum(is_number(word.removesuffix(found[0]).strip()) for word in words) > len(words) / 2 else None
+
+
+def missing_codes(values: Array, column: Column) -> Array:
+    """Which values are such as -99 or 999, among ages, sizes, counts or scores that come nowhere near."""
+    if values.dtype.kind != "f" or column.concept not in _SMALL_AND_POSITIVE:
+        return np.zeros(len(values), dtype=bool)
+    coded = np.isin(values, (-9999, -999, -99, -9, 999, 9999))
+    found: Array = coded & ~((values < 0) | (values > 500))[~coded].any()
+    return found
 
 
 def _are_measurements(numbers: Floats) -> bool:

@@ -14,7 +14,7 @@ _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _SPREADSHEET_EPOCH = 25569
 _MOST_UNNAMED_VISITS = 12
 _VISIT_NAME = re.compile(r"visit|time.?point|\btp\b|cycle|wave|week|month|year", re.I)
-_VISIT_WORDS = {"baseline": 0, "screening": 0, "pre": 0, "mid": 1, "post": 2}
+_VISIT_WORDS = {"baseline": 0, "screening": 0, "pre": 0, "mid": 1, "on": 1, "post": 2}
 _LABEL = re.compile(r"([a-z]+)[ _]?(-?\d+)")
 _CLOCK = r"(?:[ T]+(\d\d?:\d\d.*))?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/. ](\d\d?)[-/. ](\d\d?){_CLOCK}")
@@ -82,7 +82,7 @@ def _parse_distinct(text: pd.Series, date_format: str | None) -> tuple[Floats, T
 
 
 def _parse_labels(text: pd.Series) -> tuple[Floats, TimeAxis]:
-    words = [re.sub(r"[- _]?(treatment|therapy|nact?)$", "", label.lower()) for label in text]
+    words = [re.sub(r"[- _]?(treatment|therapy|nact?|tx|arm_\d+)$", "", label.lower()) for label in text]
     if all(word in _VISIT_WORDS for word in words):
         return np.array([_VISIT_WORDS[word] for word in words], dtype=float), "visit"
     labels = [_LABEL.fullmatch(word) for word in words]
@@ -111,9 +111,10 @@ def _year_first(text: pd.Series) -> pd.Series:
             "and the other dates do not settle it. Write dates as 2020-03-14, or give a --date-format such as %d/%m/%Y."
         )
     ordered = text.copy()
+    latest = 15 if re.search(r"dob|birth|geburt|naissance", str(text.name), re.I) else 68
     for at, parts in found.items():
         day, month = (parts[1], parts[2]) if day_first else (parts[2], parts[1])
-        year = parts[3] if len(parts[3]) == 4 else ("19" if int(parts[3]) > 68 else "20") + parts[3]
+        year = parts[3] if len(parts[3]) == 4 else ("19" if int(parts[3]) > latest else "20") + parts[3]
         ordered.iloc[at] = f"{year}-{month:0>2}-{day:0>2} {parts[4] or ''}".strip()
     return ordered
 

@@ -44,6 +44,15 @@ def find_visits(names: Sequence[str], visits: Literal["auto", "none"] | Mapping[
     return {name: max(mapping[suffix] for suffix in suffixes) for name, suffixes in own_suffixes.items() if suffixes}
 
 
+def refuse_lone_t2(names: Sequence[str]) -> None:
+    """With no other suffix beside it, T2 may be a sequence or a later visit. A lone T1 is baseline either way."""
+    if unsure := [name for name in names if name[-3:].lower() in ("_t2", " t2", ".t2") and _marks(name)]:
+        raise BctError(
+            f"{some_of(unsure, 3)}: T2 may be a later visit. If so, give --visits T2=2. "
+            "If it is the MRI sequence, give --visits none."
+        )
+
+
 def _ends_in_a_visit(name: str) -> bool:
     """Whether the suffix can be nothing else. T1 and T2 are also sequences."""
     found = re.search(rf"[_ .]{_NUMBERED.pattern}$", name, re.I)
@@ -51,7 +60,8 @@ def _ends_in_a_visit(name: str) -> bool:
 
 
 def _marks(name: str) -> list[str]:
-    if re.search(r"(stage|tnm|category)\W*_?t\d$", name, re.I):
+    # R names columns V1, V2 and so on.
+    if re.search(r"(stage|tnm|category)\W*_?t\d$|^v\d+$", name, re.I):
         return []
     return [found[0].lower() for pattern in (_NUMBERED, _WORDED) for found in pattern.finditer(name)]
 
