@@ -147,7 +147,7 @@ def test_a_long_series_is_not_held_whole(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
-def test_too_many_voxels_are_refused_from_the_header_under_a_memory_cap(tmp_path):
+def test_too_many_voxels_are_refused_from_the_header_under_caps_on_memory_and_time(tmp_path):
     nifti = bytearray(save(voxels(), tmp_path / "a.nii").read_bytes())
     struct.pack_into("<3h", nifti, 42, 30_000, 30_000, 30_000)
     (tmp_path / "a.nii").write_bytes(nifti)
@@ -165,6 +165,7 @@ import resource, sys
 from bctk.errors import BctError
 from bctk.readers.images import read_series
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 for path in sys.argv[1:]:
     try:
         read_series(path).phases[0]

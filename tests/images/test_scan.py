@@ -131,3 +131,18 @@ def test_a_faulty_cell_of_a_box_is_named_by_its_header(tmp_path, cell, words):
     boxes = pd.DataFrame({"id": ["P1", "P2"], **DUKE, "End Row": ["9", cell], "Start Slice": 1, "End Slice": 2})
     with pytest.raises(bctk.BctError, match=f"Row 2 .* {words}"):
         bctk.scan(tmp_path, boxes=boxes, jobs=1)
+
+
+@pytest.mark.parametrize(
+    ("kept", "columns"),
+    [
+        (["t2", "dwi"], {"image": "t2", "image_dwi": "dwi"}),
+        (["dwi", "adc"], {"image": "dwi", "image_adc": "adc"}),
+        (["adc"], {"image": "adc", "image_adc": "adc"}),
+    ],
+)
+def test_a_study_without_t1_series_still_gets_a_sheet(repo, tmp_path, kept, columns):
+    for name in kept:
+        write(exam()[name], tmp_path / "dicom" / name)
+    (row,) = bctk.scan("dicom", jobs=1).filter(like="image").to_dict("records")
+    assert row == {column: f"dicom/{name}" for column, name in columns.items()}

@@ -96,13 +96,15 @@ def assemble(by_patient: dict[str, list[Found]]) -> tuple[list[Exam], list[tuple
     """Every exam, by patient and date, and the reason why each other acquisition is in none."""
     unplaced: list[tuple[Found, str]] = []
     has_mri = any(one.tag("Modality") == "MR" for found in by_patient.values() for one in found)
+    kinds = {one.profile.kind for found in by_patient.values() for one in found}
+    main = next((kind for kind in _COLUMNS if kind in kinds), "dce" if has_mri else "other")
     exams = []
     for patient, found in sorted(by_patient.items()):
         studies: dict[str, list[Found]] = defaultdict(list)
         for one in found:
             if one.profile.kind != "structures":
                 studies[one.tag("StudyInstanceUID") or one.tag("StudyDate")].append(one)
-        candidates = [exam for study in studies.values() for exam in _exam(patient, study, has_mri, unplaced)]
+        candidates = [exam for study in studies.values() for exam in _exam(patient, study, main, unplaced)]
         by_day: dict[date | None, Exam] = {}
         for exam in sorted(candidates, key=lambda exam: (exam.day is None, -exam.volumes)):
             if exam.day in by_day or (exam.day is None and by_day):
@@ -118,13 +120,17 @@ def assemble(by_patient: dict[str, list[Found]]) -> tuple[list[Exam], list[tuple
     return exams, unplaced
 
 
-def _exam(patient: str, study: Sequence[Found], has_mri: bool, unplaced: list[tuple[Found, str]]) -> Iterator[Exam]:
+def _exam(patient: str, study: Sequence[Found], main: str, unplaced: list[tuple[Found, str]]) -> Iterator[Exam]:
+    """`main` is the kind of series that the whole cohort has as its `image`."""
+    has_mri = main != "other"
     by_profile = {one.profile: one for one in study}
     sequences = {
-        column: [by_profile[one] for one in chosen]
+        "image" if kind == main else column: [by_profile[one] for one in chosen]
         for kind, column in _COLUMNS.items()
         if (chosen := choose(list(by_profile), kind))
     }
+    if main == "adc" and sequences:
+        sequences["image_adc"] = sequences["image"]  # Nothing else would tell `diffusion` that it is a map.
     others = [one for one in study if one.profile.kind == "other"]
     if not has_mri and len(others) == 1:
         sequences["image"] = others
@@ -133,7 +139,8 @@ def _exam(patient: str, study: Sequence[Found], has_mri: bool, unplaced: list[tu
         if one.profile.kind == "other" and not has_mri:
             reason = "one of several images in an exam"
         else:
-            fallback = "not part of the exam's fullest sequence of its kind" if used else "in an exam with no T1 series"
+            lacking = f"in an exam with no {'T1' if main == 'dce' else main.upper()} series"
+            fallback = "not part of the exam's fullest sequence of its kind" if used else lacking
             reason = _UNUSED.get(one.profile.kind, fallback)
         unplaced += [] if one in used else [(one, reason)]
     if used:
