@@ -47,8 +47,8 @@ def test_the_columns_that_r_names_are_no_visits(read):
 
 
 def test_staging_at_surgery_follows_neoadjuvant_treatment(read):
-    text = "id,cT,pT,Pathologic size,{}\na,2,0,0,1\n"
-    assert at_diagnosis(read(text.format("relapse"))) == ["cT", "pT", "Pathologic size"]
+    text = "id,cT,pT,Pathologic size,pos_nodes,{}\na,2,0,0,0,1\n"
+    assert at_diagnosis(read(text.format("relapse"))) == ["cT", "pT", "Pathologic size", "pos_nodes"]
     assert at_diagnosis(read(text.format("pCR"))) == ["cT"]
 
 

@@ -40,7 +40,7 @@ _MOST_SEPARATE_COLUMNS = 200
 _CLINICAL_CONCEPTS = ("age", "stage", "sex", "race", "menopause")
 _GOOD_NEWS = re.compile(r"(is )?(alive|living|survived|censored|\w+ free)( (at )?\d+ ?(y|yrs?|years?))?")
 _NEOADJUVANT = re.compile(r"\b(pcr|p cr|rcb|yp ?[tn]|pathologic\w* (complete )?response)\b")
-_FROM_SURGERY = re.compile(r"\b(path\w*|p ?[tn]|p ?tnm|p stage|examined)\b")
+_FROM_SURGERY = re.compile(r"\b(path\w*|p ?[tn]|p ?tnm|p stage|examined|nodes pos\w*|pos\w* (lymph )?nodes)\b")
 
 
 def read_clinical(sources: Sequence[Source], options: TableOptions) -> Snapshot:

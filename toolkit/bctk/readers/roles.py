@@ -30,7 +30,7 @@ def _feature(concept: str | None, modality: Modality) -> Column:
 
 _DEATH = r"os|dss|bcss|css|death|deaths|dead|died|deceased|alive|vital|mortality|surv|survival|survived|sstat|dod"
 _RELAPSE = (
-    r"[dpre]fs|d[mr]f[si]|idfs|lrfs|ddfs|[drp]fi|bcfi|tt[pr]|lrr|ibtr|recur\w*|relaps\w*|progress\w*"
+    r"[dpre]fs|d[mr]f[si]|idfs|lrfs|ddfs|[drp]fi|bcfi|tt[prf]|lrr|ibtr|recur\w*|relaps\w*|progress\w*"
     r"|(disease|event|metastasis) free|distant (metastas[ie]s|mets?)"
     r"|mfs|tdm|^((bone|brain|liver|lung|visceral) )?(metastas[ie]s|metastatic|mets)( status)?$"
 )
