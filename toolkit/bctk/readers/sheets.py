@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -36,7 +37,7 @@ class Sheet:
     numbers: Floats | None = None
     """The last columns, if they were read straight as numbers. The table then holds only the others."""
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(self.table.column_names)
 
