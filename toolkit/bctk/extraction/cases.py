@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -62,17 +63,18 @@ class CaseExtraction:
         if waiting := [index for index in range(len(cases)) if index not in results]:
             self.workers.require([self.name])
             self.plugin.warm_up()
-            task = CaseTask(self.plugin, self.maps)
-            for position, result in self.workers.attempt(task, [cases[i] for i in waiting], self.name, self.limits):
+            task, items = CaseTask(self.plugin, self.maps), [cases[index] for index in waiting]
+            # Publishing needs Feast, which is slow to import.
+            load_feast = partial(import_module, "bctk.store.registry")
+            for position, result in self.workers.attempt(task, items, self.name, self.limits, meanwhile=load_feast):
                 index = waiting[position]
                 if isinstance(result, Failure):
                     log.warning("%s failed: %s", cases[index].name, result.reason)
                 else:
                     result = cache.put(contents[index], result)
                 results[index] = result
-                # Publishing needs Feast, which takes seconds to import: do that while the workers are busy.
-                import_module("bctk.store.registry")
 
+        origin = origin.model_copy(update={"basis": self._keep_one_basis(cases, results)})
         ordered = [(cases[index], results[index]) for index in range(len(cases))]
         done = [(case, result) for case, result in ordered if isinstance(result, CaseResult)]
         failed = [_report(case, r.reason) for case, r in ordered if isinstance(r, Failure)]
@@ -87,6 +89,18 @@ class CaseExtraction:
             failed=failed,
             case_notes=[_report(case, note) for case, result in done for note in result.notes],
         )
+
+    def _keep_one_basis(self, cases: Sequence[Case], results: dict[int, CaseResult | Failure]) -> str:
+        """The commonest basis. Cases with another become failures: their features would share only the names."""
+        start = self.plugin.basis_note
+        done = {index: one.notes for index, one in results.items() if start and isinstance(one, CaseResult)}
+        bases = {index: note for index, notes in done.items() for note in notes if note.startswith(start)}
+        usual = max(sorted(set(bases.values())), key=list(bases.values()).count, default="")
+        for index in sorted(index for index, basis in bases.items() if basis != usual):
+            reason = f"{bases[index]} In most cases: {usual} Name in the options what all the cases have."
+            log.warning("%s failed: %s", cases[index].name, reason)
+            results[index] = Failure(reason)
+        return usual
 
     def _snapshot(self, sheet: CaseSheet, done: Sequence[tuple[Case, CaseResult]]) -> Snapshot:
         keys = pd.DataFrame(

@@ -61,17 +61,30 @@ class Workers:
         return [results[index] for index in range(len(items))]
 
     def attempt(
-        self, function: Callable[[Item], Result], items: Sequence[Item], description: str, limits: Limits | None = None
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        description: str,
+        limits: Limits | None = None,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Result | Failure]]:
-        """Each item's position and result, as they finish. An item that goes wrong in any way fails alone."""
+        """Each item's position and result, as they finish. An item that goes wrong in any way fails alone.
+
+        `meanwhile` is something for this process to do, if it has to wait for local workers to start.
+        """
         limits = limits or Limits()
         if not self.scheduler and limits.memory_bytes is None:
             limits = Limits(limits.seconds, 0.9 * psutil.virtual_memory().available / self.jobs)
         limits = Limits(limits.seconds or DEFAULT_TIMEOUT_S, limits.memory_bytes)
-        return self._run(partial(_caught, function), items, description, limits)
+        return self._run(partial(_caught, function), items, description, limits, meanwhile)
 
     def _run(
-        self, function: Callable[[Any], Any], items: Sequence[Any], description: str, limits: Limits | None
+        self,
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
+        description: str,
+        limits: Limits | None,
+        meanwhile: Callable[[], object] | None = None,
     ) -> Iterator[tuple[int, Any]]:
         if not items:
             return
@@ -80,7 +93,7 @@ class Workers:
 
             results = run_on_cluster(self.scheduler, function, items, limits)
         else:
-            results = _LocalRun(function, items, limits).results(min(self.jobs, len(items)))
+            results = _LocalRun(function, items, limits).results(min(self.jobs, len(items)), meanwhile)
         with closing(results), progress(description, len(items)) as advance:
             for result in results:
                 advance()
@@ -115,10 +128,12 @@ class _LocalRun:
         for index in range(len(items)):
             self.waiting.put(index)
 
-    def results(self, jobs: int) -> Generator[tuple[int, Any], None, None]:
+    def results(self, jobs: int, meanwhile: Callable[[], object] | None) -> Generator[tuple[int, Any], None, None]:
         for _ in range(jobs if self.limits else jobs - 1):
             threading.Thread(target=self._feed_worker, daemon=True).start()
         try:
+            if meanwhile:
+                meanwhile()
             for _ in self.items:
                 if self.limits is None and self.finished.empty() and (index := self._next()) is not None:
                     yield index, self.function(self.items[index])
