@@ -1,6 +1,7 @@
 """Multiparametric radiomics: the joint texture of a lesion's tissue signatures, its values in N channels."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -50,6 +51,7 @@ class Mprad(CaseExtractor):
 
     options: MpradOptions
     packages = ("numba", "numpy", "SimpleITK")
+    basis_note = "The channels number"
 
     def extract(self, lesion: Lesion) -> dict[str, float]:
         roi, options = Roi.around(lesion.mask), self.options
@@ -80,6 +82,7 @@ class Mprad(CaseExtractor):
     def _channels(self, lesion: Lesion) -> Iterator[Volume]:
         channels = self.options.channels or tuple(self._default_channels(lesion))
         lesion.note(f"The channels are {', '.join(channels)}.")
+        counts: Counter[str] = Counter()
         for channel in channels:
             sequence, _, phase = channel.partition(":")
             if channel in _KEY_PHASES:
@@ -89,7 +92,9 @@ class Mprad(CaseExtractor):
             for volume in [lesion.image(phase, sequence)] if phase else lesion.series(sequence).phases:
                 if not same_grid(volume, lesion.mask):
                     lesion.note(f"{channel} was resampled onto the mask's grid.")
+                counts[sequence] += 1
                 yield volume
+        lesion.note(f"{self.basis_note} {', '.join(f'{count} of {name}' for name, count in counts.items())}.")
 
     def _default_channels(self, lesion: Lesion) -> Iterator[str]:
         if lesion.lacks:

@@ -4,14 +4,18 @@ from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import bctk
 from bctk.errors import BctError
 from bctk.imaging.volume import Series, Volume
+from bctk.store.repo import open_repo
 from bctk_plugins.mprad import Mprad, tspm_features
+from tests.images import build
 from tests.mri.exams import ball, exam, from_curves, grey_levels, masked_cooccurrence, series, textured
 
 
@@ -129,3 +133,21 @@ def test_missing_and_misplaced_channels_are_named():
         Mprad(channels=["image:early"])
     with pytest.raises(BctError, match="covers the lesion"):
         Mprad().extract(replace(lesion, sequences={**lesion.sequences, "image_t2": series([np.ones((2, 2, 2))])}))
+
+
+def test_cases_with_other_channels_are_neither_stored_together_nor_predicted(repo, tmp_path):
+    mask = build.save(build.blob(), tmp_path / "mask.nii")
+    files = [str(build.save(build.voxels(n), tmp_path / f"{n}.nii")) for n in range(12)]
+    images = [";".join(files[n : n + 3]) for n in range(8)] + [";".join(files[:2])]
+    ids = list("abcdefghi")
+    sheet = pd.DataFrame({"id": ids, "image": images, "image_t2": files[11], "mask": mask})
+    sheet.to_csv("cases.csv", index=False)
+    bctk.extract("mprad", "cases.csv", jobs=1)
+    (failed,) = open_repo(None).manifest("mprad").failed
+    assert failed.patient_id == "i"
+    assert "2 of image, 1 of t2" in failed.text
+    bctk.import_table(pd.DataFrame({"id": ids, "subtype": list("ABABABABA")}), name="labels")
+    bctk.fit("logistic", features="mprad", folds=2, repeats=1, out="run", jobs=1)
+    assert len(bctk.predict("run", cases=sheet[:2], jobs=1)) == 2
+    with pytest.raises(BctError, match=r"3 of image\. In training: .* 3 of image, 1 of t2"):
+        bctk.predict("run", cases=sheet[:2].drop(columns="image_t2"), jobs=1)

@@ -36,6 +36,11 @@ def check_same_making(root: RootInput, view: Manifest) -> None:
         raise BctError(f"{view.label} ({kind}) cannot stand in for {root.name} ({root.kind}).")
     if root.origin.plugin.startswith("import") or view.origin.plugin.startswith("import"):
         return
+    if root.origin.basis != view.origin.basis and root.origin.options == view.origin.options:
+        raise BctError(
+            f"These cases cannot be compared with those of the model's {root.name}. Here: {view.origin.basis} In "
+            f"training: {root.origin.basis} Give the case sheet the same sequences."
+        )
     trained, given = settings_of(root.origin), settings_of(view.origin)
     if differing := sorted(name for name in trained | given if trained.get(name) != given.get(name)):
         raise BctError(

@@ -139,6 +139,8 @@ class CaseExtractor(Plugin):
     """One lesion in, named values out. No state."""
 
     modality: ClassVar[Modality] = "radiology"
+    basis_note: ClassVar[str] = ""
+    """How a note begins that says what the values were made from. Cases in which it differs are never mixed."""
     default_label: int | None = None
     """The mask's value to measure where the case sheet gives no `label`."""
 

@@ -62,10 +62,12 @@ class Origin(Record):
     command: str = ""
     sheet: str = ""
     """The case sheet, as it was named."""
+    basis: str = ""
+    """What every case's values were made from, where the cases decide that and not the options."""
 
     @property
     def identity(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"packages", "method", "command", "sheet"})
+        return self.model_dump(mode="json", exclude={"packages", "method", "command", "sheet", "basis"})
 
 
 class CaseReport(Record):
