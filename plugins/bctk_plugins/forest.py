@@ -57,7 +57,12 @@ class Forest(TabularModeller):
         return {"trees": 40, "min_leaf": max(len(problem.x) // 50, 2)}
 
     def scores(self, model: State, x: Floats) -> Floats:
-        return vote_scores(model["forest"].predict_proba(x))
+        # `predict_proba` spends far longer dispatching each tree than in it, and importance calls it for each column.
+        trees, x = model["forest"].estimators_, np.ascontiguousarray(x, dtype=np.float32)
+        votes = np.zeros((len(x), model["forest"].n_classes_))
+        for tree in trees:
+            votes += tree.tree_.predict(x)
+        return vote_scores(votes / len(trees))
 
     def importances(self, model: State) -> Floats:
         return np.asarray(model["forest"].feature_importances_)

@@ -15,7 +15,7 @@ from bctk.errors import BctError
 from bctk.plugin import Modeller, Runtime, Target, create
 from bctk.plugin.isomap import MAX_PATIENTS, geodesics
 from bctk.plugin.linear import linear_path, linear_scores, log_loss, squared_hinge
-from bctk.plugin.tabular import Problem
+from bctk.plugin.tabular import Problem, vote_scores
 from bctk_plugins.gbdt import lightgbm_device
 from tests.classical.simulated import cohort, fit_predict, training
 
@@ -127,3 +127,13 @@ def test_a_wide_ridge_reproduces_its_training_scores():
     problem = problem_of(30, 5000)
     model = next(linear_path(problem, log_loss, [1.0]))
     assert ((linear_scores(model, problem.x)[:, 0] > 0) == problem.labels).all()
+
+
+@pytest.mark.parametrize("random_splits", [False, True])
+def test_the_forests_votes_are_scikit_learns(random_splits):
+    random = np.random.default_rng(0)
+    x, labels = random.normal(size=(90, 6)), np.arange(90) % 3
+    x[random.random(x.shape) < 0.1] = np.nan
+    forest = create(Modeller, "forest", trees=20, random_splits=random_splits, class_weights="balanced")
+    model = forest.learn(Problem(x, labels, np.array([1.0, 2.0, 0.5]), 0), {})
+    assert np.array_equal(forest.scores(model, x), vote_scores(model["forest"].predict_proba(x)))
