@@ -43,9 +43,11 @@ def test_overall_metrics_are_scikit_learns_averaged_over_repeats(classes):
             | {
                 "auc_pooled": sk.roc_auc_score(hot, p, average="micro"),
                 "ap_macro": sk.average_precision_score(hot, p),
+                "ap_weighted": sk.average_precision_score(hot, p, average="weighted"),
                 "ap_pooled": sk.average_precision_score(hot, p, average="micro"),
                 "accuracy": sk.accuracy_score(truth, called),
                 "balanced_accuracy": sk.balanced_accuracy_score(truth, called),
+                "specificity_macro": np.mean([sk.recall_score(truth != c, called != c) for c in range(len(classes))]),
                 "f1_macro": sk.f1_score(truth, called, average="macro"),
                 "brier": sk.mean_squared_error(hot, p) * (1 if classes is TWO else len(classes)),
             }

@@ -41,16 +41,21 @@ def class_metrics(one: Pass, weights: Floats, held_out: HeldOut) -> dict[Name, F
         values: Floats = np.mean([found[metric, code] for code in codes], axis=0)
         return values
 
+    def weighted(metric: str) -> Floats:
+        return ratio(np.sum([found[metric, code] * cases[code] for code in ranked], axis=0), cases[ranked].sum(axis=0))
+
     rows = np.repeat(np.arange(n_patients), n_classes)
     auc_pooled, ap_pooled = auc_and_ap(is_class.ravel(), one.scores.ravel(), weights, rows, one.groups)
     overall = {
         "auc_macro": mean("auc", ranked),
-        "auc_weighted": ratio(np.sum([found["auc", c] * cases[c] for c in ranked], axis=0), cases[ranked].sum(axis=0)),
+        "auc_weighted": weighted("auc"),
         "auc_pooled": auc_pooled,
         "ap_macro": mean("ap", ranked),
+        "ap_weighted": weighted("ap"),
         "ap_pooled": ap_pooled,
         "accuracy": ratio(hits.sum(axis=0), total),
         "balanced_accuracy": mean("sensitivity"),
+        "specificity_macro": mean("specificity"),
         "f1_macro": mean("f1"),
         "brier": found["brier", 1] if n_classes == 2 else ratio(briers.sum(axis=0), total),
         "calibration_slope": mean("calibration_slope"),
