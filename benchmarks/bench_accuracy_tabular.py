@@ -1,4 +1,4 @@
-"""Macro AUC of the tabular modellers and selectors on the public cohorts, with default options and seed."""
+"""Macro AUC of the tabular modellers on the public cohorts, with default options and seed."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,14 +17,10 @@ TASKS = [
     ("Duke Oncotype below 18", cohorts.duke_oncotype, (0.566, 0.498), {}),
     ("METABRIC relapse", cohorts.metabric_relapse, (0.566, 0.552), {}),
 ]
-CHAINS = [
-    ("Duke subtype", cohorts.duke_subtype, "mmrfe", "gbdt"),
-    ("Duke Oncotype below 18", cohorts.duke_oncotype, "iris", "isosvm"),
-]
 
 
-def score(modeller: str, task: dict[str, Any], **settings: Any) -> tuple[float, int]:
-    run = bctk.fit(modeller, out=task["repo"].parent / "run", overwrite=True, importance="none", **task | settings)
+def score(modeller: str, task: dict[str, Any]) -> tuple[float, int]:
+    run = bctk.fit(modeller, out=task["repo"].parent / "run", overwrite=True, importance="none", **task)
     return run.metrics["auc_macro"], run.metrics["n_patients"]
 
 
@@ -42,11 +38,3 @@ def run() -> Iterator[Row]:
                 target = targets.get(modeller)
                 verdict = f"{target}: {'met' if auc >= target else 'missed'}" if target else ""
                 yield Row(f"{name} ({n}), `{modeller}`, 5 × 5 folds", f"AUC {auc:.3f}", peer, "", verdict)
-    for name, load, extractor, modeller in CHAINS:
-        with TemporaryDirectory() as folder:
-            task = load(data, Path(folder) / "repo")
-            bctk.extract(extractor, **task)
-            auc, n = score(modeller, task, features=extractor, repeats=1)
-            plain, _ = score(modeller, task, repeats=1)
-            work = f"{name} ({n}), `{extractor}` then `{modeller}`, 1 × 5 folds"
-            yield Row(work, f"AUC {auc:.3f}", f"`{modeller}` on all features: {plain:.3f}")

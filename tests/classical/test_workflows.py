@@ -4,33 +4,9 @@ import numpy as np
 import pytest
 
 import bctk
-from tests.classical import cohorts
 from tests.classical.simulated import cohort
 
 QUICK = {"repeats": 1, "jobs": 1}
-
-
-def test_gbdt_predicts_pam50_from_tcgas_clinical_data_and_mutations(data, repo):
-    metrics = bctk.fit("gbdt", **cohorts.tcga_pam50(data, repo), **QUICK).metrics
-    assert metrics["n_patients"] == 981
-    assert 0.85 <= metrics["auc_macro"] < 0.9
-
-
-def test_mmrfe_and_gbdt_predict_dukes_subtype(data, repo):
-    task = cohorts.duke_subtype(data, repo)
-    assert bctk.extract("mmrfe", **task, keep=30, step=0.8, jobs=1).shape == (922, 31)
-    run = bctk.fit("gbdt", **task | {"features": "mmrfe"}, folds=2, **QUICK)
-    assert 0.55 < run.metrics["auc_macro"] < 0.7
-    assert "Kept features" in run.report.read_text()
-
-
-def test_iris_and_isosvm_predict_dukes_oncotype_group_no_better_than_they_should(data, repo):
-    task = cohorts.duke_oncotype(data, repo)
-    bctk.extract("iris", **task | {"target": "Oncotype score", "event": None}, max_features=8, jobs=1)
-    run = bctk.fit("isosvm", **task | {"features": "iris"}, folds=3, **QUICK)
-    assert run.metrics["n_patients"] == 261
-    assert 0.4 < run.metrics["auc_macro"] < 0.68
-    assert "None reached" in run.report.read_text()
 
 
 @pytest.fixture

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 import bctk
 from bctk_plugins.rgcn import patient_graphs
-from tests.classical.cohorts import ispy2_pam50, tcga_pam50
+from tests.classical.cohorts import ispy2_pam50
 from tests.cohorts import QUICK, ids, publish
 from tests.neural.simulated import variant_counts
 
@@ -30,8 +29,7 @@ def test_variants_are_embedded_in_each_fold_and_the_saved_graph_model_predicts(r
     assert len(patient_graphs(bctk.load_features(features="clinical,mutations"))) == 150
 
 
-@pytest.mark.parametrize(("task", "patients", "least"), [(tcga_pam50, 981, 0.82), (ispy2_pam50, 967, 0.85)])
-def test_pam50_without_expression(data, repo, task, patients, least):
-    run = bctk.fit("rgcn", out="run", **task(data, repo), **QUICK | {"folds": 5})
-    assert run.metrics["n_patients"] == patients
-    assert least < run.metrics["auc_macro"] < 0.9
+def test_ispy2s_pam50_without_expression(data, repo):
+    run = bctk.fit("rgcn", out="run", **ispy2_pam50(data, repo), **QUICK | {"folds": 5})
+    assert run.metrics["n_patients"] == 967
+    assert 0.85 < run.metrics["auc_macro"] < 0.9

@@ -53,7 +53,7 @@ def test_ispy2s_subtype_and_response(aucs):
 @pytest.mark.parametrize(("run", "as_of", "unchanged"), [("before", "baseline", True), ("after", "latest", False)])
 def test_later_visits_change_only_a_later_prediction(aucs, bct, data, run, as_of, unchanged):
     os.chdir("ispy2")
-    visits = pd.read_excel(data / "ispy2/Multi-feature-MRI-NACT-Data.xlsx", engine="calamine")
+    visits = pd.read_excel(data / "ispy2/Multi-feature-MRI-NACT-Data.xlsx")
     later = visits.filter(regex="_(T[123]|V[234]0)$").columns
     assert len(later) == 24
     visits[later] = visits[later].sample(frac=1, random_state=0).to_numpy()

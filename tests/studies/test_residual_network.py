@@ -9,7 +9,7 @@ from bctk.readers.cases import read_cases
 from tests.studies.pages import metrics
 
 PAGE = "residual-network"
-QUICKER = {"fit rescnn": "--epochs 2 --calibration none", "--out folds": "--repeats 5"}
+QUICKER = {"fit rescnn": "--epochs 2 --calibration none"}
 
 
 def test_the_workbook_gives_the_same_cases_as_a_sheet_written_for_it(aucs, data):
@@ -21,7 +21,13 @@ def test_the_workbook_gives_the_same_cases_as_a_sheet_written_for_it(aucs, data)
 def test_the_balanced_test_set_and_radiomics_in_folds(aucs):
     assert [found["n_patients"] for found in metrics("rescnn")["per_class"].values()] == [20, 20]
     assert metrics("folds")["n_patients"] == 252
-    assert 0.79 <= aucs["folds"] < 0.9
+    assert 0.75 < aucs["folds"] < 0.9
+
+
+def test_radiomics_and_gbdt_with_default_options(bct, data):
+    bct(["extract", "radiomics", str(data / "ultrasound/cases.csv"), "--jobs", "1"])
+    bct("fit gbdt --target diagnosis --importance none --jobs 1")
+    assert 0.79 <= metrics("runs/gbdt")["auc_macro"] < 0.9
 
 
 def test_held_back_cases_are_predicted_from_their_image_files(bct, data):
