@@ -218,3 +218,16 @@ for path in sys.argv[1:]:
 """
     done = subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir()], capture_output=True, text=True)
     assert done.stdout.count("which is the limit") == 7, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("odd_row", ["", 'Q,"two\nlines"\n', "\n", "short\n"])
+def test_a_long_file_reads_the_same_on_one_thread_and_on_several(tmp_path, odd_row):
+    rows = [f"P{number},{number / 7}\n" for number in range(6000)]
+    (path := tmp_path / "long.csv").write_text("".join(["id,x\n", *rows[:4000], odd_row, *rows[4000:]]))
+    usual, tables = pa.cpu_count(), []
+    for threads in (1, 4):
+        pa.set_cpu_count(threads)
+        tables.append(read_table(path))
+    pa.set_cpu_count(usual)
+    assert tables[0].index[-1] == 6001 + bool(odd_row)
+    pd.testing.assert_frame_equal(*tables)

@@ -5,7 +5,8 @@ import gzip
 import io
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
@@ -27,6 +28,8 @@ FORMULA_START = r"'*[=+\-@\t\r]"
 
 BLOCK_CHARACTERS = 8_000_000
 _HEAD_LINES = 40
+# Arrow pays for each column of each piece, so smaller ones are not worth a thread.
+_LEAST_BYTES_A_COLUMN = 10_000
 _BLANKS = ["", "NA", "NaN", "nan", "null", "[Not Available]"]
 
 
@@ -181,15 +184,8 @@ def _parse(block: str, separator: str, names: list[str], first_row: int, label: 
         csv.writer(tidied, delimiter=separator).writerows(rows)
         block = tidied.getvalue()
         quotes = block.count('"')
-    parsing = arrow_csv.ParseOptions(
-        delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-    )
-    reading = arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30)
-    as_text = arrow_csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=_BLANKS, strings_can_be_null=True, check_utf8=False
-    )
     try:
-        table = arrow_csv.read_csv(pa.BufferReader(block.encode()), reading, parsing, as_text)
+        table = _read_text(block.encode(), separator, names, set_aside)
         end = first_row + table.num_rows + len(uneven)
         numbers = np.setdiff1d(np.arange(first_row, end), list(uneven), assume_unique=True)
         mended = {number: _mend(text, separator, len(names), number, label) for number, text in uneven.items()}
@@ -208,6 +204,22 @@ def _parse(block: str, separator: str, names: list[str], first_row: int, label: 
         escaped = f"^'({FORMULA_START})"
         table = pa.table([pc.replace_substring_regex(cells, escaped, r"\1") for cells in table.columns], names)
     return table, numbers, end
+
+
+def _read_text(data: bytes, separator: str, names: list[str], on_uneven_row: Callable[[Any], str]) -> Any:
+    """On all cores if there are many rows and all are even: only one thread can number an uneven row."""
+    as_text = arrow_csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()), null_values=_BLANKS, strings_can_be_null=True, check_utf8=False
+    )
+    parsing = arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in data, ignore_empty_lines=False)
+    piece = max(len(data) // pa.cpu_count() + 1, _LEAST_BYTES_A_COLUMN * len(names))
+    if piece < len(data):
+        with suppress(pa.ArrowInvalid):
+            reading = arrow_csv.ReadOptions(column_names=names, block_size=piece)
+            return arrow_csv.read_csv(pa.BufferReader(data), reading, parsing, as_text)
+    parsing.invalid_row_handler = on_uneven_row
+    reading = arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30)
+    return arrow_csv.read_csv(pa.BufferReader(data), reading, parsing, as_text)
 
 
 def _mend(text: str, separator: str, width: int, number: int, label: str) -> list[str | None]:
