@@ -1,8 +1,10 @@
 """Kills, rivals, full disks and Ctrl-C leave a whole store."""
 
 import multiprocessing
+import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -143,3 +145,25 @@ def test_a_full_disk_gives_a_message_and_a_whole_store(line):
     assert not list(Path().glob("runs/*"))
     assert_whole()
     assert finish(start(line)) == 0
+
+
+def test_no_port_is_opened_and_nothing_is_sent():
+    """Python's audit events show every use of a network socket by the product or the libraries under it."""
+    write_cases(".", n=12)
+    program = """
+import socket, sys
+from tests.runs.children import run_commands
+uses = []
+watched = ("socket.bind", "socket.connect", "socket.sendto", "socket.getaddrinfo")
+sys.addaudithook(lambda event, details: event in watched and uses.append((event, details[1:])))
+run_commands(["extract mean", "fit logistic --folds 2 --repeats 1 --affirm mean --out run", "predict run"])
+# On import, urllib3 binds a loopback socket and closes it, to learn whether there is IPv6.
+uses = [use for use in uses if use != ("socket.bind", (("::1", 0),))]
+print("uses:", uses)
+with socket.socket() as control:
+    control.bind(("127.0.0.1", 0))
+print("control:", len(uses))
+"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert result.stdout.splitlines()[-2:] == ["uses: []", "control: 1"], result.stderr

@@ -226,3 +226,15 @@ def test_a_views_name_is_a_condition_and_wide_views_are_abridged(bct):
             == patients
         )
     assert "G0 and 1,999 more" in bct("fit centroid --dry-run").stdout
+
+
+def test_an_unrecognised_target_marks_its_table_as_holding_outcomes():
+    table = pd.DataFrame({"patient_id": ids(20), "age": range(40, 60), "zorb": [0, 1] * 10, "zorb_b": range(20)})
+    bctk.import_table(table, "clinical")
+    assert used(target="zorb") == {"age"}
+
+
+def test_a_number_for_an_event_that_import_turned_round_is_refused():
+    bctk.import_table(pd.DataFrame({"patient_id": ids(20), "age": range(40, 60), "alive": [0, 1] * 10}), "clinical")
+    with pytest.raises(bctk.BctError, match="already made the file's 0 the event"):
+        used(target="alive", event="0")

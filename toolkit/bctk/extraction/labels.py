@@ -128,12 +128,14 @@ def _event(values: pd.Series, label: Label, columns: Sequence[Found]) -> str | N
     if label.event is None:
         return None
     names = list(values.unique()) if values.dtype == object else []
+    recorded = columns[0].column.event or "1"
+    if recorded.isdecimal() and recorded != "1" and label.event.strip().isdecimal():
+        raise BctError(f"Import already made the file's {recorded} the event of {columns[0]}. Leave out --event.")
     for name in names:
         if same_level(label.event, name):
             return str(name)
     # Import stores a status as 0 and 1, and remembers which word became 1.
     if set(names) == {"0", "1"}:
-        recorded = columns[0].column.event or "1"
         if same_level(label.event, recorded):
             return "1"
         if None not in (codes := (event_code(label.event), event_code(recorded))):

@@ -96,7 +96,9 @@ class Selection:
                 self.left_out[view.name] = "it has none of the cohort's patients"
                 continue
             names = self._features(view, view.names)
-            if any(column.role != "feature" for column in view.columns.values()):
+            # A target whose name was not recognised shows that its table holds outcomes all the same.
+            holds_target = any(one.view is view and not one.column.at_diagnosis for one in self.label_columns)
+            if holds_target or any(column.role != "feature" for column in view.columns.values()):
                 unknown = {name for name in names if not view.column(name).at_diagnosis}
                 self._leave_out(view, sorted(unknown), "not recognised as known at diagnosis")
                 names = [name for name in names if name not in unknown]

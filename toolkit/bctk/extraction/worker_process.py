@@ -1,5 +1,7 @@
 """One spawned worker process, whose crash, hang or greed for memory is traced to the item that caused it."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -9,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing.util import Finalize
 from typing import Any
 
 import psutil
@@ -64,6 +67,8 @@ class WorkerProcess:
             self._executor = ProcessPoolExecutor(
                 1, timeout=_IDLE_SECONDS, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
             )
+            # Otherwise a caller that is itself a child process would wait, on exit, for the idle worker.
+            Finalize(self, self._executor.shutdown, kwargs={"kill_workers": True}, exitpriority=100)
         if self._token != packed.token or not self._process.is_running():
             self._process = psutil.Process(self._wait(self._executor.submit(_load, packed.data), Limits()))
             self._token = packed.token
@@ -113,6 +118,8 @@ def _follow_parent(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # loky takes 300 MB of imports for a leak, and would restart the worker without its function.
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    # The parent waits for this process to exit, most of which would be spent scanning numba's and torch's objects.
+    atexit.register(gc.freeze)
 
     def exit_when_orphaned() -> None:
         while psutil.Process().ppid() == parent:
