@@ -57,4 +57,4 @@ class Centred:
 
     @property
     def wide(self) -> bool:
-        return self.x.shape[1] > len(self.x)
+        return len(self.means) > len(self.x)
