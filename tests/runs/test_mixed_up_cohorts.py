@@ -236,7 +236,9 @@ def test_an_unrecognised_target_marks_its_table_as_holding_outcomes():
 
 def test_a_number_for_an_event_that_import_turned_round_is_refused():
     bctk.import_table(
-        pd.DataFrame({"patient_id": ids(20), "age": range(40, 60), "status": [0, 1] * 10}), "clinical", event="status=0"
+        pd.DataFrame({"patient_id": ids(20), "age": range(40, 60), "status": [0, 1] * 10}),
+        "clinical",
+        event={"status": "0"},
     )
     with pytest.raises(bctk.BctError, match="already made the file's 0 the event"):
         used(target="status", event="0")
