@@ -116,13 +116,13 @@ def run() -> Iterator[Row]:
         small, large = (measure("extract", "radiomics", sheet, repo=sheet.with_name("repo")) for sheet in sheets)
         yield growth_row("Extract 10,000 lesions", small, large)
 
-        heavy = {"filters": "original,wavelet,log", "cases": lesions(folder / "heavy", 240, size=56)}
+        heavy = {"filters": "wavelet,log", "cases": lesions(folder / "heavy", 600, size=56)}
         one, two = (
             measure("extract", "radiomics", **heavy, jobs=jobs, repo=folder / f"jobs{jobs}")[0] for jobs in (1, 2)
         )
         verdict = "met" if one / two >= 1.8 else "missed"
         yield Row(
-            "Filter bank, two workers",
+            "Filter bank on 600 lesions, two workers, start-up included",
             seconds(two),
             f"one worker {seconds(one)}",
             f"{one / two:.2f}×",

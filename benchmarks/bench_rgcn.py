@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,17 +53,20 @@ def stock_fold(
 
 def compare(features: Features, target: Target, runtime: Runtime, where: str, aim: float) -> Iterator[Row]:
     trainings, held_out = fold_trainings(features, target, FOLDS, REPEATS)
-    labels = target.values[np.concatenate(held_out[:FOLDS])]
 
-    def ours(**options: Any) -> tuple[float, float, list[Any]]:
+    def by_repeat(outputs: Sequence[Floats]) -> Floats:
+        repeats = (slice(start, start + FOLDS) for start in range(0, len(outputs), FOLDS))
+        return np.array([macro_auc(target.values[np.concatenate(held_out[r])], np.vstack(outputs[r])) for r in repeats])
+
+    def ours(**options: Any) -> tuple[float, Floats, list[Any]]:
         model, start = Rgcn(runtime, **options), time.perf_counter()
         states = model.fit_many(trainings)
         outputs = model.predict_many(states, [features.take(rows) for rows in held_out])
-        return time.perf_counter() - start, macro_auc(labels, np.vstack(outputs[:FOLDS])), states
+        return time.perf_counter() - start, by_repeat(outputs), states
 
     Rgcn(runtime, epochs=1).fit(trainings[0])
     our_time, our_auc, states = ours(preset="paper")
-    graphs = [coded_graphs(state["coding"], features) for state in states[:FOLDS]]
+    graphs = [coded_graphs(state["coding"], features) for state in states]
     for fold in graphs:
         for graph, label in zip(fold, target.values, strict=True):
             graph.y = torch.tensor([label])
@@ -76,24 +79,25 @@ def compare(features: Features, target: Target, runtime: Runtime, where: str, ai
         return stock_fold(graphs[fold], weights, trainings[fold].rows, held_out[fold], conv, epochs, runtime)
 
     fastest = min((RGCNConv, FastRGCNConv), key=lambda conv: min(stock(0, conv, 1)[0] for _ in range(2)))
-    times, outputs = zip(*(stock(fold, fastest, PAPER.epochs) for fold in range(FOLDS)), strict=True)
+    times, outputs = zip(*(stock(fold, fastest, PAPER.epochs) for fold in range(len(states))), strict=True)
     nodes = np.mean([graph.num_nodes for graph in graphs[0]])
     work = f"`rgcn --preset paper`, 5 × 5 folds, {PATIENTS:,} simulated graphs of {nodes:.0f} nodes, {where}"
-    yield ratio_row(
-        work, our_time, f"`DataLoader` + `{fastest.__name__}`, scaled from 5 folds:", sum(times) * REPEATS, aim
-    )
-    stock_auc = macro_auc(labels, np.vstack(outputs))
-    verdict = f"within 0.01 or better: {'met' if our_auc > stock_auc - 0.01 else 'missed'}"
+    yield ratio_row(work, our_time, f"`DataLoader` + `{fastest.__name__}`", sum(times), aim)
+    stock_auc = by_repeat(outputs)
+    verdict = f"within 0.01 or better: {'met' if our_auc.mean() > stock_auc.mean() - 0.01 else 'missed'}"
     yield Row(
-        "Macro AUC on those 5 folds, from the same starting weights",
-        f"{our_auc:.3f}",
-        f"{stock_auc:.3f}",
-        f"{our_auc - stock_auc:+.3f}",
+        "Its macro AUC from the same starting weights, mean ± SD of the repeats",
+        f"{our_auc.mean():.3f} ± {our_auc.std(ddof=1):.3f}",
+        f"{stock_auc.mean():.3f} ± {stock_auc.std(ddof=1):.3f}",
+        f"{(our_auc - stock_auc).mean():+.3f}",
         verdict,
     )
     default_time, default_auc, _ = ours()
     yield Row(
-        f"`rgcn` with default options (125 networks), {where}", seconds(default_time), "", f"AUC {default_auc:.3f}"
+        f"`rgcn` with default options (125 networks), {where}",
+        seconds(default_time),
+        "",
+        f"AUC {default_auc.mean():.3f}",
     )
 
 

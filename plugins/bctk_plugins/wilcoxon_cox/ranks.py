@@ -85,7 +85,9 @@ def _compare(genes: SortedGenes, contrasts: Sequence[tuple[Ints, Ints]], pool: E
     """Contrasts × genes: z of the cases against the controls, and the controls' share of the two."""
     n_genes, n_patients = genes.patients.shape
     n_walks = -(-len(contrasts) // _LANES)
-    members = np.zeros((n_walks, n_patients, 2, _LANES), np.int32 if n_patients < 2**16 else np.int64)
+    # One cache line for each patient, as the walk visits them in no order.
+    members = np.zeros((n_walks, n_patients, 2, _LANES), np.uint8)
+    zeros = np.zeros(_LANES, np.int32 if n_patients < 2**16 else np.int64)
     for index, groups in enumerate(contrasts):
         for side, rows in enumerate(groups):
             members[index // _LANES, rows, side, index % _LANES] = 1
@@ -94,7 +96,7 @@ def _compare(genes: SortedGenes, contrasts: Sequence[tuple[Ints, Ints]], pool: E
     def walk(part: slice) -> None:
         for k in range(n_walks):
             z[k, :, part], rest[k, :, part] = _walk(
-                genes.patients[part], genes.tied[part], genes.n_known[part], members[k]
+                genes.patients[part], genes.tied[part], genes.n_known[part], members[k], zeros
             )
 
     list(pool.map(walk, _parts(n_genes)))
@@ -106,15 +108,14 @@ def _parts(n_genes: int) -> list[slice]:
 
 
 @compiled
-def _walk(patients: Ints, tied: Bools, n_known: Ints, members: Ints) -> tuple[Array, Array]:
+def _walk(patients: Ints, tied: Bools, n_known: Ints, members: Ints, zeros: Ints) -> tuple[Array, Array]:
     z = np.full((_LANES, len(patients)), np.nan)
     rest = np.zeros((_LANES, len(patients)))
     # Whole numbers throughout (`u` is twice Mann and Whitney's U), so the sums are exact.
-    counts = np.zeros((5, _LANES), members.dtype)
-    cases, controls, u, tied_cases, tied_controls = counts[0], counts[1], counts[2], counts[3], counts[4]
+    cases, controls, u, tied_cases, tied_controls = zeros.copy(), zeros.copy(), zeros.copy(), zeros.copy(), zeros.copy()
     ties = np.empty(_LANES)
     for gene in range(len(patients)):
-        counts[:], ties[:] = 0, 0
+        cases[:], controls[:], u[:], ties[:] = 0, 0, 0, 0
         position, end = 0, n_known[gene]
         while position < end:
             if not tied[gene, position]:

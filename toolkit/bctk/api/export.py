@@ -80,7 +80,8 @@ def as_table(rows: Rows) -> pd.DataFrame:
     if rows.arrays is not None:
         return keys.assign(shape=[" × ".join(map(str, array.shape)) for array in rows.arrays])
     table = decode(rows.values, rows.names, view)
-    table.columns = [f"{view.name}:{name}" if name in keys.columns else name for name in table.columns]
+    taken = set(keys)
+    table.columns = [f"{view.name}:{name}" if name in taken else name for name in rows.names]
     return pd.concat([keys, table], axis=1, copy=False)
 
 

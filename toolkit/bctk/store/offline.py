@@ -4,7 +4,9 @@ DuckDB joins only keys and row numbers; Arrow then gathers the values, so their 
 Rows come back in the order asked for.
 """
 
+import os
 from copy import copy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -87,10 +89,16 @@ def _anchored(config: Any, source: Any) -> Any:
     return anchored
 
 
+@cache
+def _database(process: int) -> Any:
+    """Opening one takes longer than a small join. A forked child must not use its parent's."""
+    return duckdb.connect()
+
+
 def _latest_rows(entities: Any, file: Any, keys: list[str]) -> Ints:
     """For each entity row, the number of the file's latest row that is not after it, or -1."""
     stored = file.read([*keys, TIMESTAMP])
-    with duckdb.connect() as connection:
+    with _database(os.getpid()).cursor() as connection:
         # Below this threshold DuckDB switches to a nested loop, which is far slower here.
         connection.execute("SET asof_loop_join_threshold = 0")
         for name, table in (("asked", entities.select([*keys, TIMESTAMP])), ("stored", stored)):

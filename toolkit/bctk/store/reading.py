@@ -49,7 +49,7 @@ class Rows:
 def decode(values: Floats, names: Sequence[str], view: Manifest) -> pd.DataFrame:
     """Stored numbers as people read them: text for levels, and dates."""
     frame = pd.DataFrame(values, columns=list(names), copy=False)
-    for name in names:
+    for name in frame.columns.intersection([*view.levels, *view.columns]):
         if name in view.levels:
             frame[name] = np.array([*view.levels[name], None], dtype=object)[frame[name].fillna(-1).astype(int)]
         elif view.column(name).is_date:
