@@ -87,7 +87,7 @@ def _compare(genes: SortedGenes, contrasts: Sequence[tuple[Ints, Ints]], pool: E
     n_walks = -(-len(contrasts) // _LANES)
     # One cache line for each patient, as the walk visits them in no order.
     members = np.zeros((n_walks, n_patients, 2, _LANES), np.uint8)
-    zeros = np.zeros(_LANES, np.int32 if n_patients < 2**16 else np.int64)
+    zeros: Ints = np.zeros(_LANES, np.int32 if n_patients < 2**16 else np.int64)
     for index, groups in enumerate(contrasts):
         for side, rows in enumerate(groups):
             members[index // _LANES, rows, side, index % _LANES] = 1

@@ -226,7 +226,7 @@ def _judge(words: str) -> Column:
     telling = next((column for rule, column in _TELLING_RULES if rule.search(words)), None)
     # GLCM has a feature called Id.
     if _SCAN_RULE.search(words) and (telling is None or (telling.concept == "id" and _RADIOMIC_RULE.search(words))):
-        later = _LATER_RULE.search(re.sub(r"\bpost ?con\w*", "", words))
+        later = bool(_LATER_RULE.search(re.sub(r"\bpost ?con\w*", "", words)))
         return Column(modality="radiology", at_diagnosis=not later)
     if telling is not None:
         return UNRECOGNISED if telling.role == "feature" and _LATER_RULE.search(words) else telling
