@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pytest
 import bctk
 from tests.cohorts import BCT, install_probes, labels_of, measured_cohort, write_cases
 from tests.runs.children import run_commands
+from tests.runs.test_extract import rewrite
 
 # Children fork from a server that has done the slow imports, so a kill lands in the work and not before it.
 PROCESSES = multiprocessing.get_context("forkserver")
@@ -100,8 +102,12 @@ def test_kill_at_random_moments(command, kills):
 @pytest.mark.parametrize("interruption", [signal.SIGKILL, signal.SIGINT])
 def test_an_interrupted_extraction_resumes(interruption, repo):
     write_cases(".", n=12)
-    line = ["extract", "mean", "--jobs", "1", "--pause", "0.3", "--log", "computed"]
-    process = subprocess.Popen([*BCT, *line], stderr=subprocess.PIPE, text=True)
+    # The last case hangs, so that the command cannot finish before it is interrupted.
+    rewrite("11.nrrd", np.negative)
+    line = ["extract", "mean", "--jobs", "1", "--trouble", "hang", "--log", "computed"]
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen([*BCT, *line], stderr=subprocess.PIPE, text=True, preexec_fn=heed_interrupts)
     while len(list(repo.glob("data/cache/cases/*/*"))) < 3:
         assert process.poll() is None
         time.sleep(0.02)
@@ -115,7 +121,8 @@ def test_an_interrupted_extraction_resumes(interruption, repo):
 
     cached = len([path for path in repo.glob("data/cache/cases/*/*") if not path.suffix])
     Path("computed").write_text("")
-    assert len(bctk.extract("mean", pause=0.3, log="computed")) == 12
+    rewrite("11.nrrd", np.negative)
+    assert len(bctk.extract("mean", trouble="hang", log="computed")) == 12
     assert len(Path("computed").read_text().splitlines()) == 12 - cached < 11
 
 
