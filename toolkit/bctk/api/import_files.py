@@ -18,7 +18,7 @@ from bctk.readers.import_options import ExpressionOptions, ImportOptions, Mutati
 from bctk.readers.mutations import read_mutations
 from bctk.readers.samples import read_sample_sheet
 from bctk.readers.sheets import Source
-from bctk.readers.snapshot import Snapshot
+from bctk.readers.snapshot import SIMULATED_NOTE, Snapshot
 from bctk.store.hashing import hash_data, hash_frame, hash_path
 from bctk.store.manifest import Manifest, Origin
 from bctk.store.repo import Repo, open_repo, view_name
@@ -161,7 +161,7 @@ def _import(
 
 def _publish(store: Repo, name: str, snapshot: Snapshot, origin: Origin, options: ImportOptions) -> Manifest:
     if options.simulated:
-        snapshot = replace(snapshot, notes=["Simulated data.", *snapshot.notes])
+        snapshot = replace(snapshot, notes=[SIMULATED_NOTE, *snapshot.notes])
     return store.publish(name, snapshot, origin)
 
 

@@ -13,12 +13,13 @@ from bctk.evaluation.saved_model import RootInput, SavedModel
 from bctk.evaluation.shift import far_rows, standardised
 from bctk.evaluation.validation import output_columns
 from bctk.extraction.cohort import read_context
-from bctk.extraction.facts import Facts, loosely
+from bctk.extraction.facts import Facts
 from bctk.extraction.origins import settings_of
 from bctk.extraction.replay import NOBODY, Replay, select_names
 from bctk.plugin.contracts import Learner
 from bctk.plugin.features import Block
 from bctk.readers.levels import level_key
+from bctk.readers.patterns import loosely
 from bctk.store.manifest import Manifest
 from bctk.store.reading import Rows
 from bctk.store.rows import value_type

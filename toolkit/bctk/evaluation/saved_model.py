@@ -142,9 +142,7 @@ class SavedModel:
         read_record(run)
         folder = run / "model"
         try:
-            spec = ModelSpec.model_validate_json((folder / "model.json").read_bytes())
-            if spec.format > RUN_FORMAT:
-                raise BctError(f"{folder} is in format {spec.format}; this bct reads up to {RUN_FORMAT}. Upgrade bct.")
+            spec = ModelSpec.read(folder / "model.json", "model", RUN_FORMAT)
             folders = {label: folder / "views" / str(n) for n, label in enumerate([*spec.roots, *spec.learned])}
             states = {label: load_state(place) for label, place in folders.items()}
             own = load_state(folder / "modeller")

@@ -1,6 +1,5 @@
 """Reading a run's folder."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,14 +14,8 @@ def read_record(folder: Path) -> RunRecord:
     """What the run was asked for and what it used."""
     path = _file(folder, "run.json")
     try:
-        fields = json.loads(path.read_bytes())
-        if fields["format"] > RUN_FORMAT:
-            raise BctError(
-                f"The run {folder} has format {fields['format']}, and this version of bct reads up to "
-                f"{RUN_FORMAT}. Upgrade bctk."
-            )
-        return RunRecord.model_validate(fields)
-    except (ValueError, KeyError, TypeError) as error:
+        return RunRecord.read(path, "run", RUN_FORMAT)
+    except ValueError as error:
         raise BctError(f"{path} is damaged, or is not a record of `bct fit`. Fit the model again.") from error
 
 

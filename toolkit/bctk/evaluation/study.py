@@ -1,6 +1,5 @@
 """A run from start to finish: check the cohort, validate each modeller on the same splits, fit it on everyone."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,12 +24,10 @@ from bctk.extraction.workers import Workers
 from bctk.plugin.contracts import Modeller, Runtime
 from bctk.plugin.target import Target
 from bctk.readers.levels import is_bad_news
+from bctk.readers.snapshot import SIMULATED_NOTE
 from bctk.store.manifest import Manifest
 from bctk.store.repo import Repo
 
-log = logging.getLogger(__name__)
-
-SIMULATED_NOTE = "Simulated data."
 _MOST_SUBGROUPS = 60
 
 

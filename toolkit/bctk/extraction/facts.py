@@ -1,7 +1,7 @@
 """Columns looked up by name across views, one value per patient: targets, filters, groups and times."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from bctk.errors import BctError, some_of, suggest
 from bctk.readers import sql
 from bctk.readers.columns import Column
 from bctk.readers.levels import is_bad_news
+from bctk.readers.patterns import loosely
 from bctk.readers.times import parse_times
 from bctk.store import as_of as times
 from bctk.store.as_of import LATEST, AsOf
@@ -32,11 +33,6 @@ class Found(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.view.name}:{self.name}"
-
-
-def loosely(name: str) -> str:
-    """A name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\s._()]+", "", name.casefold())
 
 
 class Facts:
@@ -150,13 +146,12 @@ class Facts:
     def resolve_as_of(self, text: str | None, views: Sequence[Manifest]) -> AsOf:
         """Read `--as-of` for these views, and use it for later look-ups here."""
         self.as_of = LATEST
-        keywords: dict[str | None, Callable[[], AsOf]] = {
-            None: lambda: times.unstated(self.reader.keys, views),
-            "baseline": lambda: times.baseline(self.reader.keys, views),
-            "latest": lambda: LATEST,
-        }
-        if (keyword := text.strip().lower() if text else None) in keywords or not text:
-            self.as_of = keywords[keyword]()
+        if not text:
+            self.as_of = times.unstated(self.reader.keys, views)
+        elif (keyword := text.strip().lower()) == "latest":
+            return LATEST
+        elif keyword == "baseline":
+            self.as_of = times.baseline(self.reader.keys, views)
         elif self.find(text):
             own, is_date = self.times_in(text)
             self.as_of = times.stated(own, is_date, views, text)

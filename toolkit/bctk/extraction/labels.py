@@ -8,9 +8,10 @@ import pandas as pd
 
 from bctk.arrays import Array, Bools
 from bctk.errors import BctError, some_of
-from bctk.extraction.facts import Facts, Found, loosely
+from bctk.extraction.facts import Facts, Found
 from bctk.plugin.target import Target
 from bctk.readers.levels import event_code, is_bad_news, level_key, same_level
+from bctk.readers.patterns import loosely
 from bctk.store.manifest import Label
 
 MERGED_CLASS = "other"

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from bctk.errors import BctError, suggest
-from bctk.extraction.facts import Facts, Found, loosely
-from bctk.readers.patterns import match_columns
+from bctk.extraction.facts import Facts, Found
+from bctk.readers.patterns import loosely, match_columns
 from bctk.readers.roles import PARTS
 from bctk.store.manifest import Inputs, Manifest
 from bctk.store.reading import Reader

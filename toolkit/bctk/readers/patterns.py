@@ -25,7 +25,8 @@ def match_column(pattern: str, names: Sequence[str]) -> str:
     return found[0]
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
     return re.sub(r"[\s_.()]+", "", name.casefold())
 
 
@@ -63,8 +64,8 @@ class _Finder:
             self.spellings = [{}, {}]
             for known in self.names:
                 self.spellings[0].setdefault(known.casefold(), []).append(known)
-                self.spellings[1].setdefault(_loosely(known), []).append(known)
-        if found := self.spellings[0].get(name.casefold()) or self.spellings[1].get(_loosely(name)):
+                self.spellings[1].setdefault(loosely(known), []).append(known)
+        if found := self.spellings[0].get(name.casefold()) or self.spellings[1].get(loosely(name)):
             return found
         return [self.names[int(name) - 1]] if name.isdecimal() and 1 <= int(name) <= len(self.names) else []
 

@@ -8,6 +8,9 @@ import pandas as pd
 from bctk.arrays import Array
 from bctk.readers.columns import Column, Kind, Modality, TimeAxis
 
+SIMULATED_NOTE = "Simulated data."
+"""Among a view's notes, it marks every report made from the view."""
+
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:

@@ -1,10 +1,13 @@
 """The record of one version. Manifests are the truth; the Feast registry is derived from them."""
 
+import json
 from datetime import datetime
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from bctk.errors import BctError
 from bctk.readers.columns import Column, Kind, Modality, TimeAxis
 
 STORE_FORMAT = 1
@@ -13,6 +16,19 @@ _PLAIN = Column()
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def read(cls, path: Path, kind: str, newest_format: int) -> Self:
+        """A newer format is refused before its fields are looked at. A damaged file raises ValueError."""
+        fields = json.loads(path.read_bytes())
+        number = fields.get("format") if isinstance(fields, dict) else None
+        if not isinstance(number, int | float):
+            raise ValueError("it has no format number")
+        if number > newest_format:
+            raise BctError(
+                f"{path} is in {kind} format {number}; this bct reads up to format {newest_format}. Upgrade bct."
+            )
+        return cls.model_validate(fields)
 
 
 MixedLesions = Literal["stop", "drop", "any"]

@@ -12,8 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
 from bctk.errors import BctError, suggest
 from bctk.outputs import new_file
 from bctk.store.hashing import hash_data, hash_path
@@ -108,14 +106,8 @@ class Repo:
         if folder not in self._manifests:
             path = folder / "manifest.json"
             try:
-                fields = json.loads(path.read_bytes())
-                if fields["format"] > STORE_FORMAT:
-                    raise BctError(
-                        f"{path} is in store format {fields['format']}; this bct reads up to format "
-                        f"{STORE_FORMAT}. Upgrade bct."
-                    )
-                self._manifests[folder] = Manifest.model_validate(fields)
-            except (FileNotFoundError, ValueError, KeyError, TypeError, ValidationError) as error:
+                self._manifests[folder] = Manifest.read(path, "store", STORE_FORMAT)
+            except (FileNotFoundError, ValueError) as error:
                 raise BctError(f"{path} is damaged. Restore it, or delete its folder and make it again.") from error
         return self._manifests[folder]
 
